@@ -1,0 +1,1 @@
+"""The two towers, and pools of environments for an agent to play."""

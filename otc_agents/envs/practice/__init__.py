@@ -1,0 +1,1 @@
+"""The practice tower: a ray-cast game with Obstacle Tower's interface, which needs no display."""

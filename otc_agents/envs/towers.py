@@ -1,0 +1,102 @@
+"""What the two towers share above their games: actions, seeds, frame skip and the status bar."""
+
+from collections.abc import Callable, Sequence
+from itertools import product
+
+import numpy as np
+from PIL import Image
+
+from otc_agents.envs.games import BRANCHES, RETRO_SIZE, Games, View
+from otc_agents.settings.tower import HELD_OUT_SEEDS, PRACTICE_TOWER, TOWER_SEEDS, ResetParameters
+
+ACTIONS = np.array(list(product(*map(range, BRANCHES))))  # the official flat index, as branches
+_FORWARD, _BACK, _LEFT, _RIGHT, _JUMP = 18, 36, 6, 12, 3
+_SIX = (_LEFT, _RIGHT, _FORWARD, _FORWARD + _LEFT, _FORWARD + _RIGHT, _FORWARD + _JUMP)
+ACTION_SETS = {"all": ACTIONS, "eight": ACTIONS[[*_SIX, 0, _BACK]], "six": ACTIONS[list(_SIX)]}
+
+FULL_BAR_TIME = 10_000
+
+
+class Towers:
+    """Several games of one tower. Every call names the lanes that it is for."""
+
+    def __init__(
+        self, tower: str, count: int, parameters: ResetParameters, build: str | None, timeout_seconds: float
+    ) -> None:
+        parameters.check_for(tower)
+        self.tower, self.parameters = tower, parameters
+        self.games: Games
+        if tower == PRACTICE_TOWER:  # late imports: neither tower pays for the other's libraries
+            from otc_agents.envs.practice.games import PracticeGames
+
+            self.games = PracticeGames(count)
+        else:
+            from otc_agents.envs.unity.games import UnityGames
+
+            self.games = UnityGames(count, build, timeout_seconds)
+
+    def reset(self, lanes: np.ndarray, rngs: Sequence[np.random.Generator], changes: Sequence[dict]) -> None:
+        """Starts an episode in each lane, with that lane's changes to the reset parameters."""
+        chosen = []
+        for rng, change in zip(rngs, changes, strict=True):
+            parameters = self.parameters.changed(change)
+            parameters.check_for(self.tower)
+            if parameters.tower_seed not in TOWER_SEEDS:
+                parameters = parameters.model_copy(update={"tower_seed": training_seed(rng)})
+            chosen.append(parameters)
+        self.games.reset(lanes, chosen)
+
+    def step(
+        self, lanes: np.ndarray, actions: np.ndarray, repeat: int = 1, watch: Callable[[], None] | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Holds each lane's branches for `repeat` steps, or to the end of its episode."""
+        rewards, over = np.zeros(len(lanes)), np.zeros(len(lanes), bool)
+        for _ in range(repeat):
+            playing = np.flatnonzero(~over)
+            gained, over[playing] = self.games.step(lanes[playing], actions[playing])
+            rewards[playing] += gained
+            if watch:
+                watch()
+        return rewards, over
+
+    def portrait(self, lane: int) -> np.ndarray:
+        """A large picture with the status bar on it."""
+        picture = self.games.portrait(lane).copy()
+        scale = len(picture) // RETRO_SIZE
+        bar = _status_bars(self.games.look(np.array([lane])))[0].repeat(scale, 0).repeat(scale, 1)
+        picture[: len(bar)] = bar
+        return picture
+
+
+def training_seed(rng: np.random.Generator) -> int:
+    """Any tower seed but those held out for evaluation."""
+    seed = int(rng.integers(len(TOWER_SEEDS) - len(HELD_OUT_SEEDS)))
+    return seed + len(HELD_OUT_SEEDS) if seed >= HELD_OUT_SEEDS.start else seed
+
+
+def retro(view: View) -> np.ndarray:
+    """The official 84 by 84 pictures, with keys and time painted over their top ten rows."""
+    pictures = view.pixels
+    if pictures.shape[1:3] != (RETRO_SIZE, RETRO_SIZE):
+        size, nearest = (RETRO_SIZE, RETRO_SIZE), Image.Resampling.NEAREST
+        pictures = np.stack([Image.fromarray(picture).resize(size, nearest) for picture in pictures])
+    pictures[:, :10] = _status_bars(view)
+    return pictures
+
+
+def _status_bars(view: View) -> np.ndarray:
+    widths = (np.clip(view.time, 0, FULL_BAR_TIME) / FULL_BAR_TIME * RETRO_SIZE).astype(int)
+    return _BARS[view.keys, widths]
+
+
+def _paint_every_bar() -> np.ndarray:
+    bars = np.zeros((6, RETRO_SIZE + 1, 10, RETRO_SIZE, 3), np.uint8)  # keys, width, row, column, rgb
+    for key in range(5):
+        left = int(16.8 * key) + 4
+        bars[key + 1 :, :, 1:5, left : left + 10] = 255, 255, 0
+    for column in range(RETRO_SIZE):
+        bars[:, column + 1 :, 6:10, column] = 0, 255, 0
+    return bars
+
+
+_BARS = _paint_every_bar()

@@ -1,0 +1,37 @@
+# The practice tower on a laptop's CPU, in minutes.
+steps: 300_000
+env:
+  count: 32
+  actions: six
+  frame_skip: 2
+  frame_size: 42
+  grey: false
+  frame_stack: 1
+agent:
+  encoder: small
+  hidden_units: 256
+  layer_norm: true
+  value_min: 0
+  value_max: 5
+  n_step: 5
+  gamma: 0.97
+  noisy: false
+  epsilon_start: 1
+  epsilon_end: 0.02
+  epsilon_steps: 30_000
+learning:
+  starts_at: 4000
+  batch_size: 128
+  steps_per_update: 32
+  target_every_updates: 100
+  rate: 5e-4
+replay:
+  capacity: 150_000
+evaluation:
+  every_steps: 50_000
+  validation_episodes: 32
+  epsilon: 0.01
+checkpoint:
+  every_seconds: 60
+log:
+  every_seconds: 5

@@ -1,0 +1,26 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("quick")
+
+# Google's client must never look for a metadata server or reach the real service, here or in a subprocess.
+os.environ["NO_GCE_CHECK"] = "true"
+os.environ["STORAGE_EMULATOR_HOST"] = "http://127.0.0.1:9"
+os.environ["OMP_NUM_THREADS"] = "1"  # the tests already run one to a core
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    """Keeps default run folders and working copies out of the checkout and the home folder."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
