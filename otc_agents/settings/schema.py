@@ -153,6 +153,11 @@ class Settings(Section):
     def to_yaml(self) -> str:
         return yaml.safe_dump(self.model_dump(), sort_keys=False)
 
+    def explained(self) -> str:
+        """YAML with dotted keys, and each one's help as a comment."""
+        lines = {key: yaml.safe_dump({key: value}, width=10**6).strip() for key, value in self.flat().items()}
+        return "\n".join(f"{lines[key]:40} # {field.description}" for key, field in self.fields().items())
+
     def changed(self, overrides: Overrides) -> Self:
         return self.model_validate(self.flat() | read_overrides(overrides), context="stored")
 

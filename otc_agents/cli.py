@@ -1,0 +1,111 @@
+"""The `otc` command. Heavy imports wait until the settings have been checked."""
+
+import json
+import os
+import shutil
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from otc_agents.errors import InputError, OtcError
+
+app = typer.Typer(
+    help="Train a Rainbow agent to climb Obstacle Tower.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Assignments = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[KEY=VALUE]...", help="Settings, such as steps=1e5. `otc settings` lists them."),
+]
+Preset = Annotated[
+    str | None, typer.Option(metavar="NAME", help="quick (the default), tower, dopamine, rainbow or control.")
+]
+Config = Annotated[Path | None, typer.Option(metavar="FILE", help="YAML settings to lay over the preset.")]
+
+
+@app.command()
+def train(
+    assignments: Assignments = None,
+    preset: Preset = None,
+    config: Config = None,
+    run: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DIR|gs://...", help="Where the run lives. By default, named after the settings."
+        ),
+    ] = None,
+) -> None:
+    """Train an agent. The same command again resumes it."""
+    from otc_agents.settings import Settings
+
+    settings = Settings.load(preset, config, assignments)
+    from otc_agents.training.trainer import Trainer
+
+    with Trainer(settings, run) as trainer:
+        trainer.train()
+
+
+@app.command()
+def evaluate(
+    run: Annotated[
+        str, typer.Argument(metavar="RUN", help="A run's folder or gs:// address, or a model file.")
+    ],
+    assignments: Assignments = None,
+    video: Annotated[bool, typer.Option("--video", help="Also film an episode, into this folder.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Score a run's best model on unseen seeds."""
+    from otc_agents.training import evaluation
+
+    with redirect_stdout(sys.stderr):  # some environments print
+        result = evaluation.evaluate(run, assignments, video=video)
+    scores = result.as_dict()
+    if video:
+        from otc_agents.report.video import save_video
+
+        name = Path(run).resolve().name.removesuffix(".safetensors")
+        scores["video"] = str(save_video(result, f"{name}-step{result.step}.mp4"))
+        print(f"Video: {scores['video']}", file=sys.stderr)
+    print(json.dumps(scores) if as_json else result)
+
+
+@app.command()
+def settings(assignments: Assignments = None, preset: Preset = None, config: Config = None) -> None:
+    """Print every setting with its value and its help, as a file for --config."""
+    from otc_agents.settings import Settings
+
+    print(Settings.load(preset, config, assignments).explained())
+
+
+@app.command()
+def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to put them.")]) -> None:
+    """Copy the notebooks into a folder of your own. Files that are already there are kept."""
+    package = Path(__file__).parent
+    kit = package / "kit" if (package / "kit").is_dir() else package.parent  # a wheel, or a checkout
+    for source in sorted(kit.glob("notebooks/*.ipynb")):
+        copy = folder / source.relative_to(kit)
+        if copy.exists():
+            print(f"Kept {copy}")
+            continue
+        try:
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, copy)
+        except OSError as error:
+            raise InputError(f"Cannot write {copy}: {error.strerror}. Choose another folder.") from None
+        print(f"Wrote {copy}")
+
+
+def main() -> None:
+    sys.path.append(os.curdir)  # env.id=my_module:MyEnv-v0 finds a module here, as it does from a notebook
+    try:
+        app()
+    except (OtcError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(error.exit_status if isinstance(error, OtcError) else 1)

@@ -1,0 +1,164 @@
+"""The environments that an agent plays, behind one small interface.
+
+Nothing here resets by itself: the caller sees an episode's true last frame, and then asks for a reset.
+So no transition can ever join two episodes.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from PIL import Image
+
+from otc_agents.envs.towers import ACTION_SETS, Towers, retro, training_seed
+from otc_agents.errors import InputError
+from otc_agents.settings.schema import EnvSettings
+from otc_agents.settings.tower import TOWERS
+
+
+class Outcome(NamedTuple):
+    frames: np.ndarray
+    rewards: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    floors: np.ndarray  # NaN outside a tower
+
+
+class Pool(ABC):
+    action_count: int
+    frames_per_second: float
+
+    def __init__(self, settings: EnvSettings, rng: np.random.Generator, filmed: bool) -> None:
+        self.settings, self.rng, self.filmed = settings, rng, filmed
+        self.film: list[np.ndarray] = []  # if filmed, a picture of lane 0 after each of its game steps
+        size = settings.frame_size
+        self.frame_shape: tuple[int, ...] = (size, size, 1 if settings.grey else 3)
+        self.frame_dtype = np.dtype(np.uint8)
+
+    @abstractmethod
+    def reset(self, lanes: np.ndarray, seeds: Sequence[int] | None = None) -> np.ndarray:
+        """Starts new episodes, on training seeds unless others are given. Returns their first frames."""
+
+    @abstractmethod
+    def step(self, lanes: np.ndarray, actions: np.ndarray) -> Outcome: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def _shrink(self, pictures: np.ndarray) -> np.ndarray:
+        """Resizes and recolours a batch in one call, as one tall picture."""
+        if pictures.shape[1:] == self.frame_shape:
+            return pictures
+        count, height, width = pictures.shape[:3]
+        size = self.settings.frame_size
+        tall = Image.fromarray(pictures.reshape(count * height, width, -1).squeeze())
+        tall = tall.convert("L" if self.settings.grey else "RGB")
+        tall = tall.resize((size, count * size), Image.Resampling.BOX, reducing_gap=1)
+        return np.array(tall).reshape(count, *self.frame_shape)
+
+
+def make_pool(settings: EnvSettings, rng: np.random.Generator, filmed: bool = False) -> Pool:
+    return (TowerPool if settings.id in TOWERS else GymnasiumPool)(settings, rng, filmed)
+
+
+class TowerPool(Pool):
+    frames_per_second = 20  # twice real time
+
+    def __init__(self, settings: EnvSettings, rng: np.random.Generator, filmed: bool) -> None:
+        super().__init__(settings, rng, filmed)
+        self.towers = Towers(
+            settings.id, settings.count, settings.tower, settings.build, settings.timeout_seconds
+        )
+        self.actions = ACTION_SETS[settings.actions]
+        self.action_count = len(self.actions)
+
+    def reset(self, lanes: np.ndarray, seeds: Sequence[int] | None = None) -> np.ndarray:
+        changes = [{}] * len(lanes) if seeds is None else [{"tower_seed": seed} for seed in seeds]
+        self.towers.reset(lanes, [self.rng] * len(lanes), changes)
+        return self._shrink(retro(self.towers.games.look(lanes)))
+
+    def step(self, lanes: np.ndarray, actions: np.ndarray) -> Outcome:
+        watch = (lambda: self.film.append(self.towers.portrait(0))) if self.filmed else None
+        rewards, over = self.towers.step(lanes, self.actions[actions], self.settings.frame_skip, watch)
+        view = self.towers.games.look(lanes)
+        return Outcome(self._shrink(retro(view)), rewards, over, np.zeros_like(over), view.floor)
+
+    def close(self) -> None:
+        self.towers.games.close()
+
+
+class GymnasiumPool(Pool):
+    def __init__(self, settings: EnvSettings, rng: np.random.Generator, filmed: bool) -> None:
+        super().__init__(settings, rng, filmed)
+        self.envs = [_make(settings.id, filmed)]
+        actions, observations = self.envs[0].action_space, self.envs[0].observation_space
+        if not isinstance(actions, spaces.Discrete):
+            raise InputError(f"env.id={settings.id} has the actions {actions}. Rainbow needs Discrete ones.")
+        if isinstance(observations, spaces.Box) and len(observations.shape) == 1:
+            self.frame_shape = observations.shape
+            self.frame_dtype = np.dtype(np.uint8 if observations.dtype == np.uint8 else np.float32)
+        elif not _is_picture(observations):
+            raise InputError(
+                f"env.id={settings.id} has the observations {observations}. Wrap it so that they are "
+                "a flat vector, or a uint8 picture of height x width with 1 or 3 channels last."
+            )
+        self.envs += [_make(settings.id, filmed) for _ in range(settings.count - 1)]
+        self.action_count, self.first_action = int(actions.n), int(actions.start)
+        self.frames_per_second = self.envs[0].metadata.get("render_fps", 30)
+        self._seeded: set[int] = set()
+
+    def reset(self, lanes: np.ndarray, seeds: Sequence[int] | None = None) -> np.ndarray:
+        # Once seeded, an environment keeps its own stream: seeding reloads an Atari game, which is slow.
+        chosen = seeds or [None if lane in self._seeded else training_seed(self.rng) for lane in lanes]
+        self._seeded.update(lanes)
+        return self._frames(
+            [self.envs[lane].reset(seed=seed)[0] for lane, seed in zip(lanes, chosen, strict=True)]
+        )
+
+    def step(self, lanes: np.ndarray, actions: np.ndarray) -> Outcome:
+        observations, rewards = [], np.zeros(len(lanes))
+        terminated, truncated = np.zeros((2, len(lanes)), bool)
+        for index, lane in enumerate(lanes):
+            env, action = self.envs[lane], int(actions[index]) + self.first_action
+            for _ in range(self.settings.frame_skip):
+                observation, reward, terminated[index], truncated[index], _ = env.step(action)
+                rewards[index] += float(reward)
+                if self.filmed:
+                    self.film.append(_render(env))
+                if terminated[index] or truncated[index]:
+                    break
+            observations.append(observation)
+        return Outcome(
+            self._frames(observations), rewards, terminated, truncated, np.full(len(lanes), np.nan)
+        )
+
+    def close(self) -> None:
+        for env in self.envs:
+            env.close()
+
+    def _frames(self, observations: list[np.ndarray]) -> np.ndarray:
+        batch = np.array(observations, self.frame_dtype)
+        return batch if len(self.frame_shape) == 1 else self._shrink(batch)
+
+
+def _make(name: str, filmed: bool) -> gymnasium.Env:
+    try:
+        return gymnasium.make(name, render_mode="rgb_array") if filmed else gymnasium.make(name)
+    except (gymnasium.error.Error, ImportError, ValueError, TypeError) as error:
+        advice = " Install it: pip install ale-py" if "'ale_py'" in str(error) else ""
+        raise InputError(f"env.id={name}: {error}{advice}") from None
+
+
+def _render(env: gymnasium.Env) -> np.ndarray:
+    try:
+        return np.array(env.render())
+    except gymnasium.error.DependencyNotInstalled as error:
+        raise InputError(f"This environment cannot be filmed: {error}") from None
+
+
+def _is_picture(space: gymnasium.Space) -> bool:
+    is_bytes = isinstance(space, spaces.Box) and space.dtype == np.uint8
+    return is_bytes and len(space.shape or ()) >= 2 and (space.shape or ())[2:] in ((), (1,), (3,))

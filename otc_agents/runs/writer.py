@@ -1,0 +1,125 @@
+"""Opens a run for training: a new one, or the same one to resume. Never another's."""
+
+import hashlib
+import json
+import platform
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import filelock
+import platformdirs
+
+from otc_agents.errors import InputError
+from otc_agents.runs import FORMAT
+from otc_agents.runs.checkpoints import Checkpoints, manifests
+from otc_agents.runs.run import Model, read_summary
+from otc_agents.runs.stores import Bucket, Folder, open_store
+from otc_agents.runs.sync import Sync
+from otc_agents.settings import Settings
+
+
+class RunWriter:
+    """Works on local disk. A run in a bucket has a working copy in the user's cache, which `sync` uploads."""
+
+    def __init__(self, address: str | Path, settings: Settings) -> None:
+        self.settings = settings
+        self.store = open_store(address)
+        self.address = self.store.address
+        self.sync: Sync | None = None
+        if isinstance(self.store, Bucket):
+            digest = hashlib.sha256(self.address.encode()).hexdigest()[:16]
+            self.folder = Folder(platformdirs.user_cache_path("otc-agents") / "runs" / digest)
+            self.sync = Sync(self.folder, self.store)
+        else:
+            self.folder = self.store
+        self.checkpoints = Checkpoints(self.folder)
+        self.summary: dict[str, Any] = {}
+
+    @contextmanager
+    def opening(self) -> Iterator[None]:
+        """Checks, fetches or creates the run, and holds it while the caller restores from it."""
+        remote = self.store.checksums() if isinstance(self.store, Bucket) else {}
+        stored = read_summary(self.store)
+        if stored:
+            self._refuse_changed_settings()
+        else:
+            self._refuse_other_files(
+                list(remote) if self.sync else [path.name for path in self.folder.path.glob("*")]
+            )
+        with self._locked():
+            if self.sync:
+                ours = read_summary(self.folder)
+                same_run = stored and ours and stored["id"] == ours["id"]
+                ahead = manifests(self.folder.names())[-1:] >= manifests(remote)[-1:]
+                self.sync.start_from(remote, download=not (same_run and ahead))
+            self.summary = read_summary(self.folder) or {}
+            if not self.summary:
+                self.note(id=uuid.uuid4().hex, status="interrupted", steps=0, seconds=0, best_score=None)
+                if self.sync:
+                    self.sync.upload()  # proves that we can write, and marks the prefix as a run
+            yield
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Holds the run while it trains."""
+        with self._locked():
+            if read_summary(self.folder) != self.summary:
+                raise InputError(
+                    f"{self.address} has changed since this Trainer used it. Make a new Trainer."
+                )
+            yield
+
+    def note(self, **changes: Any) -> None:
+        """Updates summary.json."""
+        self.summary = {"format": FORMAT} | self.summary | changes
+        self.folder.write("summary.json", json.dumps(self.summary, indent=2).encode())
+
+    def note_start(self) -> None:
+        versions = {name: version(name) for name in ("otc-agents", "torch", "gymnasium", "numpy")}
+        self.folder.write("config.yaml", self.settings.to_yaml().encode())
+        self.note(status="running", error=None, versions=versions | {"python": platform.python_version()})
+
+    def save_model(self, name: str, model: Model) -> None:
+        self.folder.write(f"model/{name}.safetensors", model.to_bytes())
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        lock = filelock.FileLock(self.folder.path / ".lock", blocking=False)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise InputError(
+                f"{self.address} is being trained right now. Stop that, or choose another run."
+            ) from None
+        except OSError as error:
+            raise InputError(
+                f"Cannot write to {self.folder.address}: {error.strerror}. Choose another run."
+            ) from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def _refuse_other_files(self, names: list[str]) -> None:
+        # Papermill may be writing its output notebook into the folder that it is about to train in.
+        if others := [name for name in names if not name.startswith(".") and not name.endswith(".ipynb")]:
+            raise InputError(
+                f"{self.address} is not a run, and holds {min(others)}. Choose a new or empty folder."
+            )
+
+    def _refuse_changed_settings(self) -> None:
+        if (config := self.store.read("config.yaml")) is None:
+            return  # it never started
+        before, now = (
+            Settings.from_yaml(config, f"{self.address}/config.yaml").identity(),
+            self.settings.identity(),
+        )
+        if changes := [
+            f"  {key}: {before[key]} there, {now[key]} now" for key in now if now[key] != before[key]
+        ]:
+            heading = f"{self.address} was trained with other settings. Use those, or choose another run:"
+            raise InputError("\n".join([heading, *changes]))

@@ -1,0 +1,137 @@
+"""Scores a network on seeds that training never sees."""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from otc_agents.agent.network import QNetwork
+from otc_agents.agent.policy import choose_actions, pick_device
+from otc_agents.agent.rainbow import load_weights
+from otc_agents.envs.pool import Pool, make_pool
+from otc_agents.errors import InputError
+from otc_agents.runs.run import Model, Run, load_model
+from otc_agents.settings import Overrides, Settings
+from otc_agents.settings.sources import read_overrides
+from otc_agents.settings.tower import OBSTACLE_TOWER, TEST_SEEDS
+from otc_agents.training.episodes import Episode, Playing, averages
+
+# Every episode starts at the bottom of its own unseen tower, with the game's own reward.
+_FIXED = {"env.tower.tower_seed": -1, "env.tower.starting_floor": 0, "env.tower.dense_reward": True}
+_ADJUSTABLE = (
+    "device",
+    "seed",
+    "env.",
+    "evaluation.episodes",
+    "evaluation.epsilon",
+    "evaluation.max_episode_steps",
+)
+_FILM_SECONDS = 90
+
+
+@dataclass
+class Evaluation:
+    env: str
+    step: int  # at which the weights were saved
+    episodes: dict[int, Episode]  # by seed
+    film: list[np.ndarray] = field(default_factory=list, repr=False)  # of the first seed
+    frames_per_second: float = 0
+
+    @property
+    def mean_return(self) -> float:
+        return self.as_dict()["mean_return"]
+
+    @property
+    def mean_floor(self) -> float | None:
+        return self.as_dict().get("mean_floor")
+
+    def as_dict(self) -> dict[str, Any]:
+        means = averages(list(self.episodes.values()))
+        known = {name: value for name, value in means.items() if not math.isnan(value)}
+        return {"env": self.env, "step": self.step, **known}
+
+    def __repr__(self) -> str:
+        floor = "" if self.mean_floor is None else f"mean floor {self.mean_floor:.2f}, "
+        return (
+            f"{self.env}: {floor}mean return {self.mean_return:.2f} "
+            f"over {len(self.episodes)} unseen seeds (weights of step {self.step:,})"
+        )
+
+
+def evaluate(run: Run | str | Path, overrides: Overrides = None, *, video: bool = False) -> Evaluation:
+    """Plays a run's best model, or a model file, on the test seeds. `video` also films the first of them."""
+    model = load_model(run)
+    settings = _settings_for(model, read_overrides(overrides))
+    network = QNetwork(settings.agent, model.shape, model.action_count)
+    load_weights(network, model.weights)
+    network.to(pick_device(settings.device))
+    seeds = TEST_SEEDS[: settings.evaluation.episodes]
+    result = Evaluation(settings.env.id, model.step, {})
+    with closing(evaluation_pool(settings, len(seeds))) as pool:
+        _refuse_misfit(model, pool)
+        result.episodes = play(network, settings, pool, seeds)
+    if video:
+        with closing(evaluation_pool(settings, 1, filmed=True)) as pool:
+            result.film, result.frames_per_second = pool.film, pool.frames_per_second
+            play(
+                network,
+                settings,
+                pool,
+                seeds[:1],
+                lambda: len(pool.film) >= _FILM_SECONDS * pool.frames_per_second,
+            )
+    return result
+
+
+def evaluation_pool(settings: Settings, episodes: int, filmed: bool = False) -> Pool:
+    env = settings.changed(_FIXED).env.model_copy(update={"count": min(settings.env.count, episodes)})
+    return make_pool(env, np.random.default_rng(settings.seed), filmed)
+
+
+def play(
+    network: QNetwork, settings: Settings, pool: Pool, seeds: Sequence[int], give_up: Callable[[], Any] = bool
+) -> dict[int, Episode]:
+    """Plays every seed to its end, so that short episodes count no more than long ones."""
+    rng = np.random.default_rng(settings.seed)
+    playing = Playing(pool)
+    waiting, episodes = list(seeds), {}
+    seed_in: dict[int, int] = {}  # by lane
+    while (waiting or seed_in) and not give_up():
+        if free := [lane for lane in range(pool.settings.count) if lane not in seed_in][: len(waiting)]:
+            starting, waiting = waiting[: len(free)], waiting[len(free) :]
+            playing.begin(np.array(free), starting)
+            seed_in.update(zip(free, starting, strict=True))
+        lanes = np.array(list(seed_in))
+        actions = choose_actions(
+            network, playing.stacks.observations[lanes], settings.evaluation.epsilon, rng
+        )
+        outcome = playing.step(lanes, actions)
+        cut_off = playing.lengths[lanes] >= settings.evaluation.max_episode_steps
+        for lane in lanes[outcome.terminated | outcome.truncated | cut_off]:
+            episodes[seed_in.pop(lane)] = playing.episode(lane)
+    return dict(sorted(episodes.items()))
+
+
+def _settings_for(model: Model, changes: dict[str, Any]) -> Settings:
+    # Where the model trained says nothing of this machine. The replay's size only has to pass the checks.
+    defaults: dict[str, Any] = {"device": "auto", "replay.capacity": 10**9}
+    if "env.id" in changes and OBSTACLE_TOWER.lower() not in str(changes["env.id"]).lower():
+        defaults["env.build"] = None
+    settings = model.settings.changed(defaults | changes)
+    for key in changes:
+        if key in _FIXED or not key.startswith(_ADJUSTABLE):
+            raise InputError(f"{key} has no effect on an evaluation. Leave it out.")
+    return settings
+
+
+def _refuse_misfit(model: Model, pool: Pool) -> None:
+    shape = (pool.settings.frame_stack, *pool.frame_shape)
+    if (shape, pool.action_count) != (model.shape, model.action_count):
+        raise InputError(
+            f"The model takes observations of {model.shape} and has {model.action_count} actions, but these "
+            f"env settings give {shape} and {pool.action_count}. Keep those that it was trained with."
+        )

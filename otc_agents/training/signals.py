@@ -1,0 +1,40 @@
+"""Turns Ctrl-C and SIGTERM into a request to stop, so that training can save first."""
+
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class StopSignals:
+    def __init__(self) -> None:
+        self.received: int | None = None
+        self._received_at = 0.0
+
+    def seconds_since(self) -> float:
+        return time.monotonic() - self._received_at if self.received else 0
+
+    @contextmanager
+    def deferred(self) -> Iterator[None]:
+        """A signal inside the block takes effect after it. A second Ctrl-C, later on, does not wait."""
+        self.received = None
+        numbers = (
+            (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+        )
+        before = {number: signal.signal(number, self._note) for number in numbers}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+        if self.received == signal.SIGINT:
+            raise KeyboardInterrupt
+        if self.received:
+            raise SystemExit(128 + self.received)
+
+    def _note(self, number: int, _frame: object) -> None:
+        if number == signal.SIGINT and self.seconds_since() > 1:  # launchers can relay one press twice
+            raise KeyboardInterrupt
+        if not self.received:
+            self.received, self._received_at = number, time.monotonic()
