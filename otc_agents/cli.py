@@ -37,9 +37,7 @@ def train(
     config: Config = None,
     run: Annotated[
         str | None,
-        typer.Option(
-            metavar="DIR|gs://...", help="Where the run lives. By default, named after the settings."
-        ),
+        typer.Option(metavar="DIR|gs://...", help="Where the run lives. By default, named after the settings."),
     ] = None,
 ) -> None:
     """Train an agent. The same command again resumes it."""
@@ -54,9 +52,7 @@ def train(
 
 @app.command()
 def evaluate(
-    run: Annotated[
-        str, typer.Argument(metavar="RUN", help="A run's folder or gs:// address, or a model file.")
-    ],
+    run: Annotated[str, typer.Argument(metavar="RUN", help="A run's folder or gs:// address, or a model file.")],
     assignments: Assignments = None,
     video: Annotated[bool, typer.Option("--video", help="Also film an episode, into this folder.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,

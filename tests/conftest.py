@@ -3,6 +3,9 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support import stand_in
+from tests.support.emulator import Emulator
+
 settings.register_profile(
     "quick",
     derandomize=True,
@@ -24,3 +27,24 @@ def scratch(tmp_path, monkeypatch):
     """Keeps default run folders and working copies out of the checkout and the home folder."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+
+
+@pytest.fixture
+def build(tmp_path):
+    """The stand-in's player, under a path that mlagents-envs' own launcher would mangle."""
+    return stand_in.install(tmp_path / "my.apps and games")
+
+
+@pytest.fixture
+def bucket(monkeypatch):
+    with Emulator() as emulator:
+        monkeypatch.setenv("STORAGE_EMULATOR_HOST", emulator.url)
+        yield emulator
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("no CUDA device")

@@ -14,8 +14,8 @@ _NATURE = ((32, 8, 4), (64, 4, 2), (64, 3, 1))  # filters, kernel, stride
 class Dense(nn.Linear):
     """A linear layer that, given a `sigma`, has the factorized noise of Fortunato et al.
 
-    Noise is on exactly when a generator is passed, whatever `train()` and `eval()` say. It is drawn afresh
-    for each call and each row, so the noisy weight matrix is never built.
+    Noise is on exactly when a generator is passed, whatever `train()` and `eval()` say.
+    Each call draws new noise.
     """
 
     def __init__(self, inputs: int, outputs: int, sigma: float | None) -> None:
@@ -26,16 +26,12 @@ class Dense(nn.Linear):
             self.bias_sigma = nn.Parameter(torch.full((outputs,), sigma / math.sqrt(inputs)))
 
     def forward(self, x: Tensor, noise: torch.Generator | None = None) -> Tensor:
-        mean = super().forward(x)
         if noise is None or not self.noisy:
-            return mean
-        drawn = torch.randn(len(x), self.in_features + self.out_features, generator=noise, device=x.device)
-        noise_in, noise_out = (
-            drawn.abs().sqrt_().copysign_(drawn).split([self.in_features, self.out_features], 1)
-        )
-        return torch.addcmul(
-            mean, functional.linear(x * noise_in, self.weight_sigma, self.bias_sigma), noise_out
-        )
+            return super().forward(x)
+        drawn = torch.randn(self.in_features + self.out_features, generator=noise, device=x.device)
+        noise_in, noise_out = (drawn.sign() * drawn.abs().sqrt()).split([self.in_features, self.out_features])
+        weight = torch.addcmul(self.weight, self.weight_sigma, noise_out.outer(noise_in))
+        return functional.linear(x, weight, torch.addcmul(self.bias, self.bias_sigma, noise_out))
 
 
 class QNetwork(nn.Module):
@@ -74,9 +70,7 @@ class QNetwork(nn.Module):
 
 def _encoder(settings: AgentSettings, shape: tuple[int, ...]) -> tuple[nn.Sequential, int]:
     if len(shape) == 2:
-        return nn.Sequential(
-            nn.Linear(math.prod(shape), settings.hidden_units), nn.ReLU()
-        ), settings.hidden_units
+        return nn.Sequential(nn.Linear(math.prod(shape), settings.hidden_units), nn.ReLU()), settings.hidden_units
     side, channels = shape[1], shape[0] * shape[3]
     patch = side // 14
     small = ((16, patch, patch), (32, 4, 2))

@@ -11,9 +11,7 @@ def pick_device(name: str) -> torch.device:
     if name == "auto":
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     if name != "cpu" and int(name.partition(":")[2] or 0) >= torch.cuda.device_count():
-        raise InputError(
-            f"device={name}: torch finds {torch.cuda.device_count()} GPUs here. Set device=auto."
-        )
+        raise InputError(f"device={name}: torch finds {torch.cuda.device_count()} GPUs here. Set device=auto.")
     return torch.device(name)
 
 

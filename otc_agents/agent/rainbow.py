@@ -54,9 +54,7 @@ class Rainbow:
     def update(self, replay: Replay, steps: int) -> dict[str, float]:
         """Learns from one batch of the replay. Returns its mean loss and value."""
         settings = self.settings.replay
-        correction = ramp(
-            settings.correction_start, settings.correction_end, steps / settings.correction_steps
-        )
+        correction = ramp(settings.correction_start, settings.correction_end, steps / settings.correction_steps)
         ids, batch = replay.sample(self.settings.learning.batch_size, correction, self.rng)
         errors, metrics = self.learn(batch, steps)
         replay.prioritize(ids, errors)
@@ -66,15 +64,11 @@ class Rainbow:
         """One gradient step. Returns each transition's error, and the mean loss and value."""
         learning = self.settings.learning
         batch = Batch(*(torch.as_tensor(part, device=self.device) for part in batch))
-        losses, errors, values = td_losses(
-            self.online, self.target, batch, self.settings.agent.double, self._noise()
-        )
+        losses, errors, values = td_losses(self.online, self.target, batch, self.settings.agent.double, self._noise())
         loss = (losses * batch.weights).mean()
         self.optimizer.zero_grad()
         loss.backward()
-        norm = torch.nn.utils.clip_grad_norm_(
-            self.parameters, learning.max_gradient_norm or 1e30, foreach=True
-        )
+        norm = torch.nn.utils.clip_grad_norm_(self.parameters, learning.max_gradient_norm or 1e30, foreach=True)
         if not (loss + norm).isfinite():
             raise DivergedError(
                 f"The loss stopped being finite at step {steps:,}; the last checkpoint is untouched. "
@@ -92,9 +86,7 @@ class Rainbow:
         return _arrays(self.online.state_dict())
 
     def state_dict(self) -> dict[str, Any]:
-        moments = {
-            name: _arrays(self.optimizer.state[weight]) for name, weight in self.online.named_parameters()
-        }
+        moments = {name: _arrays(self.optimizer.state[weight]) for name, weight in self.online.named_parameters()}
         return {
             "online": self.weights(),
             "target": _arrays(self.target.state_dict()),

@@ -38,9 +38,7 @@ class Replay:
         self.capacity, self.stack = settings.replay.capacity, settings.env.frame_stack
         self.n_step, self.gamma = settings.agent.n_step, settings.agent.gamma
         self.exponent = settings.replay.priority_exponent if settings.replay.prioritized else 0.0
-        self.columns: dict[str, np.ndarray] = {
-            name: np.zeros(self.capacity, kind) for name, kind in _RECORD.items()
-        }
+        self.columns: dict[str, np.ndarray] = {name: np.zeros(self.capacity, kind) for name, kind in _RECORD.items()}
         self.columns["frames"] = np.zeros((self.capacity, *frame_shape), frame_dtype)
         self.following = np.full(self.capacity, NONE)
         self.tree = sum_tree.new_tree(self.capacity)  # above zero exactly where a whole transition starts
@@ -68,9 +66,7 @@ class Replay:
         terminated: np.ndarray,
     ) -> np.ndarray:
         """Adds the step after each of the records `previous`. Returns the new ids."""
-        ids = self._write(
-            frames=frames, previous=previous, actions=actions, rewards=rewards, terminated=terminated
-        )
+        ids = self._write(frames=frames, previous=previous, actions=actions, rewards=rewards, terminated=terminated)
         self._link(ids)
         self._offer(self._walk_back(ids, self.n_step)[:, -1])
         return ids

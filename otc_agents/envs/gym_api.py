@@ -87,9 +87,7 @@ class TowerVectorEnv(VectorEnv):
         self._rngs = [seeding.np_random()[0] for _ in self._lanes]
         self._over: np.ndarray | None = None
 
-    def reset(
-        self, *, seed: int | list[int] | None = None, options: dict | None = None
-    ) -> tuple[np.ndarray, dict]:
+    def reset(self, *, seed: int | list[int] | None = None, options: dict | None = None) -> tuple[np.ndarray, dict]:
         if seed is not None:
             seeds = seed if isinstance(seed, list) else range(seed, seed + self.num_envs)
             self._rngs = [seeding.np_random(each)[0] for each in seeds]
@@ -102,9 +100,7 @@ class TowerVectorEnv(VectorEnv):
             raise gymnasium.error.ResetNeeded("Call reset() before step().")
         ended, playing = self._lanes[self._over], self._lanes[~self._over]
         rewards, over = np.zeros(self.num_envs), np.zeros(self.num_envs, bool)
-        rewards[playing], over[playing] = self.towers.step(
-            playing, _branches(actions, self.num_envs)[playing]
-        )
+        rewards[playing], over[playing] = self.towers.step(playing, _branches(actions, self.num_envs)[playing])
         self.towers.reset(ended, [self._rngs[lane] for lane in ended], [{}] * len(ended))
         self._over = over
         pictures, info = self._observe()
@@ -130,7 +126,5 @@ def _branches(actions: Any, count: int) -> np.ndarray:
     actions = np.asarray(actions)
     whole = actions.shape == (count,) and actions.dtype.kind in "iu"
     if not whole or actions.min() < 0 or actions.max() >= len(ACTIONS):
-        raise InputError(
-            f"Each environment takes one whole number from 0 to 53 as its action, not {actions}."
-        )
+        raise InputError(f"Each environment takes one whole number from 0 to 53 as its action, not {actions}.")
     return ACTIONS[actions]

@@ -36,7 +36,7 @@ class Pool(ABC):
         self.film: list[np.ndarray] = []  # if filmed, a picture of lane 0 after each of its game steps
         size = settings.frame_size
         self.frame_shape: tuple[int, ...] = (size, size, 1 if settings.grey else 3)
-        self.frame_dtype = np.dtype(np.uint8)
+        self.frame_dtype: np.dtype = np.dtype(np.uint8)
 
     @abstractmethod
     def reset(self, lanes: np.ndarray, seeds: Sequence[int] | None = None) -> np.ndarray:
@@ -69,9 +69,7 @@ class TowerPool(Pool):
 
     def __init__(self, settings: EnvSettings, rng: np.random.Generator, filmed: bool) -> None:
         super().__init__(settings, rng, filmed)
-        self.towers = Towers(
-            settings.id, settings.count, settings.tower, settings.build, settings.timeout_seconds
-        )
+        self.towers = Towers(settings.id, settings.count, settings.tower, settings.build, settings.timeout_seconds)
         self.actions = ACTION_SETS[settings.actions]
         self.action_count = len(self.actions)
 
@@ -112,10 +110,10 @@ class GymnasiumPool(Pool):
 
     def reset(self, lanes: np.ndarray, seeds: Sequence[int] | None = None) -> np.ndarray:
         # Once seeded, an environment keeps its own stream: seeding reloads an Atari game, which is slow.
-        chosen = seeds or [None if lane in self._seeded else training_seed(self.rng) for lane in lanes]
+        chosen = [None if lane in self._seeded else training_seed(self.rng) for lane in lanes]
         self._seeded.update(lanes)
         return self._frames(
-            [self.envs[lane].reset(seed=seed)[0] for lane, seed in zip(lanes, chosen, strict=True)]
+            [self.envs[lane].reset(seed=seed)[0] for lane, seed in zip(lanes, seeds or chosen, strict=True)]
         )
 
     def step(self, lanes: np.ndarray, actions: np.ndarray) -> Outcome:
@@ -131,9 +129,7 @@ class GymnasiumPool(Pool):
                 if terminated[index] or truncated[index]:
                     break
             observations.append(observation)
-        return Outcome(
-            self._frames(observations), rewards, terminated, truncated, np.full(len(lanes), np.nan)
-        )
+        return Outcome(self._frames(observations), rewards, terminated, truncated, np.full(len(lanes), np.nan))
 
     def close(self) -> None:
         for env in self.envs:

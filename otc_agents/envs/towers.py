@@ -33,7 +33,7 @@ class Towers:
         else:
             from otc_agents.envs.unity.games import UnityGames
 
-            self.games = UnityGames(count, build, timeout_seconds)
+            self.games = UnityGames(build, timeout_seconds)
 
     def reset(self, lanes: np.ndarray, rngs: Sequence[np.random.Generator], changes: Sequence[dict]) -> None:
         """Starts an episode in each lane, with that lane's changes to the reset parameters."""
@@ -79,7 +79,7 @@ def retro(view: View) -> np.ndarray:
     pictures = view.pixels
     if pictures.shape[1:3] != (RETRO_SIZE, RETRO_SIZE):
         size, nearest = (RETRO_SIZE, RETRO_SIZE), Image.Resampling.NEAREST
-        pictures = np.stack([Image.fromarray(picture).resize(size, nearest) for picture in pictures])
+        pictures = np.array([Image.fromarray(picture).resize(size, nearest) for picture in pictures])
     pictures[:, :10] = _status_bars(view)
     return pictures
 

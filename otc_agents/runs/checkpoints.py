@@ -82,9 +82,7 @@ class Checkpoints:
             except (ValueError, KeyError, TypeError) as error:
                 say(f"{name} is damaged ({error}). Trying the checkpoint before it.")
         if names:
-            raise OtcError(
-                f"No checkpoint in {self.folder.address} can be read. Restore a copy, or start a new run."
-            )
+            raise OtcError(f"No checkpoint in {self.folder.address} can be read. Restore a copy, or start a new run.")
         return None
 
     def _adopt(self, name: str, manifest: dict[str, Any]) -> None:

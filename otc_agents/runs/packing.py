@@ -26,15 +26,11 @@ def pack(arrays: dict[str, np.ndarray], about: dict[str, Any]) -> bytes:
 def unpack(content: bytes, source: str) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
     try:
         arrays = safetensors.numpy.load(content)
-        header = json.loads(
-            content[8 : 8 + int.from_bytes(content[:8], "little")]
-        )  # load() drops the metadata
+        header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])  # load() drops the metadata
         text = header["__metadata__"]["otc_agents"]
     except (safetensors.SafetensorError, KeyError):
         raise InputError(f"{source} is damaged, or was not written by otc-agents.") from None
-    about = json.loads(
-        text, object_hook=lambda value: arrays.pop(value["tensor"]) if [*value] == ["tensor"] else value
-    )
+    about = json.loads(text, object_hook=lambda value: arrays.pop(value["tensor"]) if [*value] == ["tensor"] else value)
     check_format(about, source)
     return arrays, about
 

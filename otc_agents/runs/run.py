@@ -28,15 +28,14 @@ class Model(NamedTuple):
 
     def to_bytes(self) -> bytes:
         about = self._asdict() | {"settings": self.settings.to_yaml()}
-        return pack(about.pop("weights"), about)
+        del about["weights"]
+        return pack(self.weights, about)
 
     @classmethod
     def from_bytes(cls, content: bytes, source: str) -> "Model":
         weights, about = unpack(content, source)
         settings = Settings.from_yaml(about["settings"], source)
-        return cls(
-            weights, settings, tuple(about["shape"]), about["action_count"], about["step"], about["score"]
-        )
+        return cls(weights, settings, tuple(about["shape"]), about["action_count"], about["step"], about["score"])
 
 
 def read_summary(store: Folder | Bucket) -> dict[str, Any] | None:
@@ -62,9 +61,7 @@ class Run:
     @property
     def summary(self) -> dict[str, Any]:
         if (summary := read_summary(self.store)) is None:
-            raise InputError(
-                f"There is no run at {self.address}. Give the folder that holds its summary.json."
-            )
+            raise InputError(f"There is no run at {self.address}. Give the folder that holds its summary.json.")
         return summary
 
     @property

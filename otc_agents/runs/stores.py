@@ -15,9 +15,7 @@ class Folder:
         self.address = str(path)
 
     def names(self) -> list[str]:
-        return sorted(
-            path.relative_to(self.path).as_posix() for path in self.path.rglob("*") if path.is_file()
-        )
+        return sorted(path.relative_to(self.path).as_posix() for path in self.path.rglob("*") if path.is_file())
 
     def read(self, name: str) -> bytes | None:
         try:
@@ -48,9 +46,7 @@ class Bucket:
 
         match = re.fullmatch(r"gs://([a-z0-9][a-z0-9._-]+[a-z0-9])((?:/[^/]+)*)/*", address)
         if not match or {".", ".."} & set(match[2].split("/")):
-            raise InputError(
-                f"{address} is not a Cloud Storage address. Write it like gs://my-bucket/my-run."
-            )
+            raise InputError(f"{address} is not a Cloud Storage address. Write it like gs://my-bucket/my-run.")
         self.address = address.rstrip("/")
         self._prefix = f"{match[2]}/".lstrip("/")
         self._retry = storage.retry.DEFAULT_RETRY.with_timeout(self.PATIENCE_SECONDS)
@@ -60,12 +56,8 @@ class Bucket:
     def checksums(self) -> dict[str, str]:
         """Every object's CRC32C in base 64, by name."""
         with self._explained():
-            blobs = self._bucket.list_blobs(
-                prefix=self._prefix, retry=self._retry, timeout=self.PATIENCE_SECONDS
-            )
-            return {
-                blob.name.removeprefix(self._prefix): blob.crc32c for blob in blobs if blob.name[-1] != "/"
-            }
+            blobs = self._bucket.list_blobs(prefix=self._prefix, retry=self._retry, timeout=self.PATIENCE_SECONDS)
+            return {blob.name.removeprefix(self._prefix): blob.crc32c for blob in blobs if blob.name[-1] != "/"}
 
     def read(self, name: str) -> bytes | None:
         from google.api_core.exceptions import NotFound
@@ -105,9 +97,7 @@ class Bucket:
                 f"{self.address}: {error.message}. The account needs roles/storage.objectUser on the bucket."
             ) from None
         except Exception as error:  # the client raises from four libraries, with no common base
-            raise OtcError(
-                f"{self.address} did not answer. Check the network, and try again. ({error})"
-            ) from error
+            raise OtcError(f"{self.address} did not answer. Check the network, and try again. ({error})") from error
 
 
 def open_store(address: str | Path) -> Folder | Bucket:

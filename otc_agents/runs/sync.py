@@ -80,11 +80,7 @@ class Sync:
             self._error = error
 
     def _list(self) -> Listing:
-        stats = {
-            name: (self.folder.path / name).stat()
-            for name in self.folder.names()
-            if _RUN_FILE.fullmatch(name)
-        }
+        stats = {name: (self.folder.path / name).stat() for name in self.folder.names() if _RUN_FILE.fullmatch(name)}
         return {name: (stat.st_size, stat.st_mtime_ns) for name, stat in stats.items()}
 
     def _checksum(self, name: str) -> str:

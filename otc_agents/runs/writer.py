@@ -47,9 +47,7 @@ class RunWriter:
         if stored:
             self._refuse_changed_settings()
         else:
-            self._refuse_other_files(
-                list(remote) if self.sync else [path.name for path in self.folder.path.glob("*")]
-            )
+            self._refuse_other_files(list(remote) if self.sync else [path.name for path in self.folder.path.glob("*")])
         with self._locked():
             if self.sync:
                 ours = read_summary(self.folder)
@@ -57,6 +55,8 @@ class RunWriter:
                 ahead = manifests(self.folder.names())[-1:] >= manifests(remote)[-1:]
                 self.sync.start_from(remote, download=not (same_run and ahead))
             self.summary = read_summary(self.folder) or {}
+            if self.summary.get("checkpoint_step") and not manifests(self.folder.names()):
+                raise InputError(f"{self.address} has lost its checkpoints, so it cannot go on. Choose another run.")
             if not self.summary:
                 self.note(id=uuid.uuid4().hex, status="interrupted", steps=0, seconds=0, best_score=None)
                 if self.sync:
@@ -68,9 +68,7 @@ class RunWriter:
         """Holds the run while it trains."""
         with self._locked():
             if read_summary(self.folder) != self.summary:
-                raise InputError(
-                    f"{self.address} has changed since this Trainer used it. Make a new Trainer."
-                )
+                raise InputError(f"{self.address} has changed since this Trainer used it. Make a new Trainer.")
             yield
 
     def note(self, **changes: Any) -> None:
@@ -92,13 +90,9 @@ class RunWriter:
         try:
             lock.acquire()
         except filelock.Timeout:
-            raise InputError(
-                f"{self.address} is being trained right now. Stop that, or choose another run."
-            ) from None
+            raise InputError(f"{self.address} is being trained right now. Stop that, or choose another run.") from None
         except OSError as error:
-            raise InputError(
-                f"Cannot write to {self.folder.address}: {error.strerror}. Choose another run."
-            ) from None
+            raise InputError(f"Cannot write to {self.folder.address}: {error.strerror}. Choose another run.") from None
         try:
             yield
         finally:
@@ -107,9 +101,7 @@ class RunWriter:
     def _refuse_other_files(self, names: list[str]) -> None:
         # Papermill may be writing its output notebook into the folder that it is about to train in.
         if others := [name for name in names if not name.startswith(".") and not name.endswith(".ipynb")]:
-            raise InputError(
-                f"{self.address} is not a run, and holds {min(others)}. Choose a new or empty folder."
-            )
+            raise InputError(f"{self.address} is not a run, and holds {min(others)}. Choose a new or empty folder.")
 
     def _refuse_changed_settings(self) -> None:
         if (config := self.store.read("config.yaml")) is None:
@@ -118,8 +110,6 @@ class RunWriter:
             Settings.from_yaml(config, f"{self.address}/config.yaml").identity(),
             self.settings.identity(),
         )
-        if changes := [
-            f"  {key}: {before[key]} there, {now[key]} now" for key in now if now[key] != before[key]
-        ]:
+        if changes := [f"  {key}: {before[key]} there, {now[key]} now" for key in now if now[key] != before[key]]:
             heading = f"{self.address} was trained with other settings. Use those, or choose another run:"
             raise InputError("\n".join([heading, *changes]))

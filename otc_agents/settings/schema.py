@@ -121,9 +121,7 @@ class Settings(Section):
     steps: int = Field(50_000_000, ge=1, le=_MOST, description="Agent decisions, summed over environments")
     seed: int = Field(0, ge=0, le=2**32 - 1, description="Seeds the weights, the exploration and the games")
     device: str = Field("auto", description="auto, cpu, cuda or cuda:N")
-    max_hours: float | None = Field(
-        None, gt=0, description="Stop after this much training, over all restarts"
-    )
+    max_hours: float | None = Field(None, gt=0, description="Stop after this much training, over all restarts")
     env: EnvSettings = EnvSettings()
     agent: AgentSettings = AgentSettings()
     learning: LearningSettings = LearningSettings()
@@ -199,18 +197,14 @@ class Settings(Section):
         env, agent = self.env, self.agent
         env.tower.check_for(env.id)
         if env.build and env.id != OBSTACLE_TOWER:
-            raise InputError(
-                f"env.build is the real game's, but env.id={env.id}. Set env.id={OBSTACLE_TOWER}."
-            )
+            raise InputError(f"env.build is the real game's, but env.id={env.id}. Set env.id={OBSTACLE_TOWER}.")
         if env.tower.tower_seed in HELD_OUT_SEEDS:
             raise InputError(
                 f"env.tower.tower_seed={env.tower.tower_seed} is kept unseen for evaluation. "
                 f"Choose a seed below {HELD_OUT_SEEDS.start}, or from {HELD_OUT_SEEDS.stop}."
             )
         if agent.value_min >= agent.value_max:
-            raise InputError(
-                f"agent.value_min={agent.value_min:g} must be below agent.value_max={agent.value_max:g}."
-            )
+            raise InputError(f"agent.value_min={agent.value_min:g} must be below agent.value_max={agent.value_max:g}.")
         least = max(self.learning.batch_size, 2 * env.count * (env.frame_stack + agent.n_step))
         if self.replay.capacity < least:
             raise InputError(

@@ -22,7 +22,7 @@ class Section(BaseModel):
     @classmethod
     def fields(cls) -> dict[str, FieldInfo]:
         """Every setting, by its dotted key."""
-        fields = {}
+        fields: dict[str, FieldInfo] = {}
         for name, field in cls.model_fields.items():
             if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
                 fields |= {f"{name}.{key}": inner for key, inner in field.annotation.fields().items()}

@@ -27,9 +27,7 @@ class ResetParameters(Section):
     train_mode: bool = Field(True, description="Real game: run at 20 times real speed")
     lighting_type: int = Field(1, ge=0, le=2, description="Variation of light: 0 none, 1 mild, 2 extreme")
     visual_theme: int = Field(1, ge=0, le=2, description="Themes: 0 only the default, 1 in order, 2 random")
-    default_theme: int = Field(
-        0, ge=0, le=4, description="0 Ancient, 1 Moorish, 2 Industrial, 3 Modern, 4 Future"
-    )
+    default_theme: int = Field(0, ge=0, le=4, description="0 Ancient, 1 Moorish, 2 Industrial, 3 Modern, 4 Future")
     use_ancient: bool = Field(True, description="Random themes include Ancient")
     use_moorish: bool = Field(True, description="Random themes include Moorish")
     use_industrial: bool = Field(True, description="Random themes include Industrial")
@@ -55,9 +53,7 @@ class ResetParameters(Section):
 
     def check_for(self, tower: str) -> None:
         if tower == PRACTICE_TOWER and self.agent_perspective == 1:
-            raise InputError(
-                "env.tower.agent_perspective=1: the practice tower has no third-person view. Set it to 0."
-            )
+            raise InputError("env.tower.agent_perspective=1: the practice tower has no third-person view. Set it to 0.")
 
     @model_validator(mode="after")
     def _possible(self) -> Self:
@@ -67,7 +63,5 @@ class ResetParameters(Section):
                 f"env.tower.total_floors={self.total_floors}. The highest is {self.total_floors - 1}."
             )
         if self.visual_theme == 2 and not self.random_themes:
-            raise InputError(
-                "env.tower.visual_theme=2 needs a theme. Set env.tower.use_ancient=1, or another."
-            )
+            raise InputError("env.tower.visual_theme=2 needs a theme. Set env.tower.use_ancient=1, or another.")
         return self

@@ -122,17 +122,13 @@ class Logging(Callback):
             "epsilon": trainer.agent.epsilon(trainer.steps),
         }
         if self.updates:
-            row |= {
-                name: float(np.mean([update[name] for update in self.updates])) for name in self.updates[0]
-            }
+            row |= {name: float(np.mean([update[name] for update in self.updates])) for name in self.updates[0]}
         trainer.metrics.write("train", trainer.steps, row)
         trainer.writer.note(steps=trainer.steps, seconds=round(trainer.seconds, 1))
         score = "mean {} {:.2f}".format(*_score(row)) if self.episodes else "no episode ended"
         if self.bar.disable:
             left = tqdm.format_interval((trainer.target - trainer.steps) / speed)
-            console.say(
-                f"Step {trainer.steps:,} of {trainer.target:,}: {score}, {speed:,.0f} steps/s, {left} left"
-            )
+            console.say(f"Step {trainer.steps:,} of {trainer.target:,}: {score}, {speed:,.0f} steps/s, {left} left")
         elif self.episodes:
             self.bar.set_postfix_str(score, refresh=False)
         self._begin_row(trainer)
@@ -167,9 +163,7 @@ class Saving(Callback):
 
     def finish_sync(self, trainer: Trainer) -> None:
         sync, failures = trainer.writer.sync, 0
-        advice = (
-            f"The run is safe in {trainer.writer.folder.path}: the same command, on this machine, uploads it."
-        )
+        advice = f"The run is safe in {trainer.writer.folder.path}: the same command, on this machine, uploads it."
         while sync:
             if trainer.signals.seconds_since() > self.SYNC_SECONDS_AFTER_SIGNAL:
                 console.say(f"The bucket is behind. {advice}")
@@ -187,4 +181,4 @@ class Saving(Callback):
     def _save(trainer: Trainer) -> None:
         trainer.writer.save_model("final", trainer.model())
         trainer.writer.checkpoints.save(trainer.steps, trainer.state_dict(), trainer.replay)
-        trainer.writer.note(steps=trainer.steps, seconds=round(trainer.seconds, 1))
+        trainer.writer.note(steps=trainer.steps, checkpoint_step=trainer.steps, seconds=round(trainer.seconds, 1))

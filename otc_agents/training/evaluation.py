@@ -106,9 +106,7 @@ def play(
             playing.begin(np.array(free), starting)
             seed_in.update(zip(free, starting, strict=True))
         lanes = np.array(list(seed_in))
-        actions = choose_actions(
-            network, playing.stacks.observations[lanes], settings.evaluation.epsilon, rng
-        )
+        actions = choose_actions(network, playing.stacks.observations[lanes], settings.evaluation.epsilon, rng)
         outcome = playing.step(lanes, actions)
         cut_off = playing.lengths[lanes] >= settings.evaluation.max_episode_steps
         for lane in lanes[outcome.terminated | outcome.truncated | cut_off]:

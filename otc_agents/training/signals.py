@@ -19,9 +19,7 @@ class StopSignals:
     def deferred(self) -> Iterator[None]:
         """A signal inside the block takes effect after it. A second Ctrl-C, later on, does not wait."""
         self.received = None
-        numbers = (
-            (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-        )
+        numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
         before = {number: signal.signal(number, self._note) for number in numbers}
         try:
             yield

@@ -18,6 +18,7 @@ from otc_agents.runs.writer import RunWriter
 from otc_agents.settings import Overrides, Settings
 from otc_agents.training.callbacks import Callback, Logging, Saving, Validation
 from otc_agents.training.episodes import Episode, Playing
+from otc_agents.training.evaluation import Evaluation, evaluate
 from otc_agents.training.memory import check_replay_fits
 from otc_agents.training.signals import StopSignals
 
@@ -47,7 +48,7 @@ class Trainer:
     ) -> None:
         self.settings = settings = settings or Settings.load()
         self.steps = self.target = 0
-        self.seconds = 0.0
+        self.seconds = self._clock = 0.0
         self.ended: list[Episode] = []  # in the latest iteration
         self.learned: list[dict[str, float]] = []  # the latest iteration's updates
         self.failure: Exception | None = None
@@ -61,9 +62,7 @@ class Trainer:
         self.playing = Playing(pool)
         self.agent = Rainbow(settings, self.playing.shape, pool.action_count)
         self.replay = Replay(settings, pool.frame_shape, pool.frame_dtype)
-        self._latest = np.empty(
-            0, np.int64
-        )  # each lane's newest record in the replay, once episodes have begun
+        self._latest = np.empty(0, np.int64)  # each lane's newest record in the replay, once episodes have begun
 
         self.writer = RunWriter(run or Path("runs") / settings.run_name(), settings)
         with self.writer.opening():
@@ -85,12 +84,15 @@ class Trainer:
                     self._play()
                     self._learn()
                     self._keep_time()
-                    self.stopping = bool(
-                        self.steps >= self.target or self._out_of_time or self.signals.received
-                    )
+                    self.stopping = bool(self.steps >= self.target or self._out_of_time or self.signals.received)
                     for callback in self.callbacks:
                         callback.on_iteration(self)
         return self.run
+
+    def evaluate(self, video: bool = False) -> Evaluation:
+        """Scores the run's best model on the test seeds, with this trainer's device and build."""
+        here = ("device", "env.build", "env.count", "env.timeout_seconds", "evaluation.episodes")
+        return evaluate(self.run, {key: self.settings.flat()[key] for key in here}, video=video)
 
     def stop(self) -> None:
         """From a callback: ends this call of `train` after the present iteration."""
@@ -111,9 +113,7 @@ class Trainer:
         return self.steps >= self.settings.steps or self._out_of_time
 
     def model(self, score: float | None = None) -> Model:
-        return Model(
-            self.agent.weights(), self.settings, self.playing.shape, self.pool.action_count, self.steps, score
-        )
+        return Model(self.agent.weights(), self.settings, self.playing.shape, self.pool.action_count, self.steps, score)
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -140,9 +140,7 @@ class Trainer:
         actions = self.agent.act(self.playing.stacks.observations[: len(lanes)], self.steps)
         outcome = self.playing.step(lanes, actions)
         rewards = outcome.rewards.clip(-1, 1) if self.settings.agent.clip_rewards else outcome.rewards
-        self._latest[lanes] = self.replay.add(
-            self._latest[lanes], actions, rewards, outcome.frames, outcome.terminated
-        )
+        self._latest[lanes] = self.replay.add(self._latest[lanes], actions, rewards, outcome.frames, outcome.terminated)
         self.steps += len(lanes)
 
         over = lanes[outcome.terminated | outcome.truncated]
@@ -179,9 +177,7 @@ class Trainer:
         self._clock = time.monotonic()
         with ExitStack() as ending:
             try:
-                for callback in reversed(
-                    self.callbacks
-                ):  # so saving is the first to start and the last to end
+                for callback in reversed(self.callbacks):  # so saving is the first to start and the last to end
                     callback.on_start(self)
                     ending.callback(callback.on_end, self)
                 yield

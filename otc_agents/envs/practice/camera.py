@@ -104,9 +104,7 @@ def _draw_column(
             flat(surface, 0.0, block_near, foot, bottom)
             face(textures.BLOCK, BLOCK_HEIGHT, 0.0, u, block_near, sunlight[block_axis], edge, foot)
             bottom = row(BLOCK_HEIGHT, block_far, top, edge)
-            face(
-                textures.BLOCK, 99.0, -99.0, 0.0, block_near, 1.0, bottom, edge
-            )  # its top, in the rim's colour
+            face(textures.BLOCK, 99.0, -99.0, 0.0, block_near, 1.0, bottom, edge)  # its top, in the rim's colour
             block_near = np.inf
         if kind in (world.KEY, world.ORB):
             items[seen] = x, y, top, bottom
@@ -170,7 +168,7 @@ def _meet_block(game: np.void, dx: float, dy: float) -> tuple[float, float, int]
 
 
 @_compiled
-def _find(texture: int, metres_per_pixel: float) -> tuple[int, int]:
+def _find(texture: int, metres_per_pixel: float) -> tuple[np.uint64, int]:
     """Where the right level of a texture starts in the atlas, and that level."""
     stride = metres_per_pixel * SIZE / TILE
     level = min((stride > 2) + (stride > 4) + (stride > 8), LEVELS - 1)
@@ -180,7 +178,7 @@ def _find(texture: int, metres_per_pixel: float) -> tuple[int, int]:
 
 
 @_compiled
-def _offset(level: int, u: int, v: int) -> int:
+def _offset(level: int, u: int, v: int) -> np.uint64:
     return uint64(((u & SIZE - 1) >> level) * SIZE + ((v & SIZE - 1) >> level))
 
 

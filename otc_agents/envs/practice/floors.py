@@ -92,11 +92,7 @@ class _Builder:
         plain = [room for room in self.rooms if room is not puzzle]
         if not all(self._add_obstacles(room) for room in plain[1:]):
             return False
-        if (
-            self.floor >= OBSTACLES_HARDER_AT[0]
-            and self.parameters.allowed_modules == 2
-            and PIT not in self.tiles
-        ):
+        if self.floor >= OBSTACLES_HARDER_AT[0] and self.parameters.allowed_modules == 2 and PIT not in self.tiles:
             return False  # every such floor has a pit, so that hopping blindly does not get far
         start = self._place_player(chain[0])
         for room, gate, door in zip(chain, gates, doors, strict=False):
@@ -229,9 +225,7 @@ class _Builder:
         return x, y
 
     def _scatter(self, room: Room, kind: int, start: Spot) -> None:
-        free = [
-            spot for spot in room.spots() if self.tiles[spot] == FLOOR and spot not in (start, *room.mats)
-        ]
+        free = [spot for spot in room.spots() if self.tiles[spot] == FLOOR and spot not in (start, *room.mats)]
         self.tiles[self.rng.choice(free)] = kind
 
     def _add_puzzle(self, room: Room, door: Spot) -> None:

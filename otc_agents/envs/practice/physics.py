@@ -76,9 +76,7 @@ def _walk(game: np.void, forward: int, strafe: int) -> None:
             push = min(max(velocity[axis], -PUSH_SPEED), PUSH_SPEED)
             least, most = game["block_range"][axis]
             pushed = min(max(block[axis] + push, least), most)
-            position[axis] = (
-                before + (pushed - block[axis]) * 0.999
-            )  # rounding must not leave them overlapping
+            position[axis] = before + (pushed - block[axis]) * 0.999  # rounding must not leave them overlapping
             block[axis] = pushed
         elif _ground(game) > position[2] + STEP_UP:
             position[axis] = before
@@ -137,11 +135,7 @@ def _open_doors(game: np.void) -> int:
     for x, y in ((here_x + 1, here_y), (here_x - 1, here_y), (here_x, here_y + 1), (here_x, here_y - 1)):
         kind = game["tiles"][x, y]
         unlocks = kind == world.LOCKED_DOOR and game["keys"] > 0
-        if (
-            (kind == world.DOOR or unlocks)
-            and _within(game["position"], x, y, DOOR_REACH)
-            and _open(game, x, y)
-        ):
+        if (kind == world.DOOR or unlocks) and _within(game["position"], x, y, DOOR_REACH) and _open(game, x, y):
             game["keys"] -= unlocks
             return 1
     return 0

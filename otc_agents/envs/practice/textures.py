@@ -33,7 +33,7 @@ def atlas() -> np.ndarray:
     for level in range(LEVELS):
         side = SIZE >> level
         texels[:, :, level, :side, :side] = pictures @ [1, 1 << 8, 1 << 16]
-        pictures = sum(pictures[:, :, x::2, y::2] for x in (0, 1) for y in (0, 1)) // 4
+        pictures = np.sum([pictures[:, :, x::2, y::2] for x in (0, 1) for y in (0, 1)], axis=0) // 4
     return texels.reshape(len(themes), -1)
 
 
@@ -132,9 +132,7 @@ def _modern() -> list[np.ndarray]:
             (Y > 60, (120, 124, 132)),
         ),
         _paint((184, 144, 100), (seams, (140, 104, 70)), grain=planks),
-        _paint(
-            (204, 206, 212), (SQUARE > 30, (168, 170, 178)), ((ACROSS < 18) & (DOWN < 5), (255, 255, 255))
-        ),
+        _paint((204, 206, 212), (SQUARE > 30, (168, 170, 178)), ((ACROSS < 18) & (DOWN < 5), (255, 255, 255))),
         _paint((96, 108, 128), (SQUARE > 28, (220, 224, 230))),
     ]
 

@@ -9,9 +9,7 @@ TILE = 3.0
 MAP_SIDE = 41  # tiles: five rooms of seven, and their walls
 
 # The kinds from DOOR up all slide open.
-WALL, FLOOR, HURDLE, PIT, BURNER, KEY, ORB, PLATE, LEVER, EXIT, DOOR, LOCKED_DOOR, PUZZLE_DOOR, LEVER_DOOR = (
-    range(14)
-)
+WALL, FLOOR, HURDLE, PIT, BURNER, KEY, ORB, PLATE, LEVER, EXIT, DOOR, LOCKED_DOOR, PUZZLE_DOOR, LEVER_DOOR = range(14)
 
 WALL_HEIGHT = 4.5
 DOOR_HEIGHT = 3.3

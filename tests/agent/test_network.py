@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional
+
+from otc_agents import Settings
+from otc_agents.agent.network import Dense, QNetwork
+from otc_agents.settings.schema import AgentSettings
+
+
+@pytest.mark.parametrize("training", [True, False])
+def test_noise_follows_its_switch_and_not_the_modules_mode(training):
+    network = QNetwork(AgentSettings(hidden_units=8), (1, 3), 2).train(training)
+    x, noise = torch.ones(1, 1, 3), torch.Generator()
+    assert torch.equal(network(x), network(x))
+    assert not torch.equal(network(x, noise), network(x, noise))
+
+
+def test_noise_has_the_papers_scale():
+    torch.manual_seed(0)
+    layer = Dense(16, 4, sigma=Settings.load("rainbow").agent.noise_sigma)
+    assert (layer.weight_sigma == 0.5 / 4).all() and (layer.bias_sigma == 0.5 / 4).all()
+    x, noise = torch.randn(1, 16), torch.Generator().manual_seed(0)
+    offsets = torch.cat([layer(x, noise) - layer(x) for _ in range(5000)]).detach()
+    square = np.sqrt(2 / np.pi)  # the mean of f(e) squared, where f(e) = sign(e) sqrt|e|
+    variance = (0.5 / 4) ** 2 * (square**2 * x.square().sum().item() + square)
+    assert offsets.mean().item() == pytest.approx(0, abs=0.02)
+    assert offsets.var().item() == pytest.approx(variance, rel=0.05)
+
+
+def test_dueling_values_ignore_a_shift_common_to_all_advantages():
+    network = QNetwork(AgentSettings(hidden_units=8, distributional=False), (1, 3), 4)
+    x = torch.randn(5, 1, 3)
+    before = network(x)
+    network.head.bias.data[1:] += 7
+    assert torch.allclose(network(x), before, atol=1e-5)
+    network.head.bias.data[0] += 7
+    assert torch.allclose(network(x), before + 7, atol=1e-5)
+
+
+@pytest.mark.parametrize(("preset", "features"), [("dopamine", 7744), ("rainbow", 3136)])
+def test_the_published_networks_have_their_sizes(preset, features):
+    network = QNetwork(Settings.load(preset).agent, (4, 84, 84, 1), 54)
+    assert network.hidden.weight.shape == (512, features)
+    assert network(torch.zeros(2, 4, 84, 84, 1, dtype=torch.uint8)).shape == (2, 54, 51)
+
+
+def test_pictures_pass_through_same_padding_as_channels_of_stacked_frames():
+    network = QNetwork(Settings.load("dopamine").agent, (2, 84, 84, 3), 3)
+    stacks = torch.randint(256, (2, 2, 84, 84, 3), dtype=torch.uint8)
+    x = torch.cat([stacks[:, 0], stacks[:, 1]], dim=-1).permute(0, 3, 1, 2) / 255
+    convolutions = [layer for layer in network.encoder if isinstance(layer, torch.nn.Conv2d)]
+    for layer, padding in zip(convolutions, [(2, 2), (1, 2), (1, 1)], strict=True):
+        x = functional.conv2d(functional.pad(x, padding * 2), layer.weight, layer.bias, layer.stride).relu()
+    expected = network.head(network.hidden(x.permute(0, 2, 3, 1).flatten(1)).relu())
+    assert torch.allclose(network(stacks).flatten(1), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("encoder", ["small", "nature", "nature_padded"])
+@pytest.mark.parametrize("size", [36, 41, 42, 64, 97, 168])
+def test_every_encoder_takes_every_frame_size(encoder, size):
+    network = QNetwork(AgentSettings(encoder=encoder, hidden_units=4), (1, size, size, 3), 6)
+    assert network(torch.zeros(1, 1, size, size, 3, dtype=torch.uint8)).shape == (1, 6, 51)

@@ -1,0 +1,159 @@
+"""A stand-in for Unity's Obstacle Tower v4.1 player: the practice tower, over the real gRPC protocol.
+
+It keeps the real player's awkward habits, each marked "Quirk". It draws first person whatever is asked.
+Variables: STAND_IN_SIZE (pixels), STAND_IN_BEHAVIOUR, STAND_IN_API, STAND_IN_RESETS (a file that gets a line
+of JSON for each reset), and STAND_IN_FAULT ("crash:N" or "hang:N", at step N).
+"""
+
+import io
+import json
+import os
+import random
+import shlex
+import struct
+import sys
+import time
+import uuid
+from pathlib import Path
+
+import grpc
+import numpy as np
+from PIL import Image
+
+import otc_agents.envs.unity  # noqa: F401  (makes the imports below work)
+from otc_agents.envs.practice.games import PracticeGames
+from otc_agents.settings.tower import ResetParameters
+
+# isort: split
+from mlagents_envs.communicator_objects.unity_message_pb2 import UnityMessageProto
+from mlagents_envs.communicator_objects.unity_to_external_pb2_grpc import UnityToExternalProtoStub
+
+PARAMETERS_CHANNEL = uuid.UUID("534c891e-810f-11ea-a9d0-822485860400")
+ENGINE_CHANNEL = uuid.UUID("e951342c-4f7e-11ea-b238-784f4387d1f7")
+STEP, RESET = 0, 1
+PNG, TIME_SCALE = 1, 2
+LANE = np.zeros(1, int)
+
+
+def install(folder):
+    """Lays out a build as Unity does. Returns its player."""
+    player = Path(folder, "ObstacleTower", "obstacletower.x86_64")
+    player.parent.mkdir(parents=True)
+    player.write_text(f'#!/bin/sh\nexec {shlex.join([sys.executable, __file__])} "$@"\n')
+    player.chmod(0o755)
+    return player
+
+
+def linger(why):
+    print(why, flush=True)
+    time.sleep(300)  # Quirk: a player that cannot talk keeps running.
+    sys.exit(1)
+
+
+class StandIn:
+    def __init__(self, port):
+        self.stub = UnityToExternalProtoStub(grpc.insecure_channel(f"localhost:{port}"))
+        self.size = int(os.environ.get("STAND_IN_SIZE", 84))
+        self.behaviour = os.environ.get("STAND_IN_BEHAVIOUR", "ObstacleTowerAgent-v4.1?team=0")
+        self.games = PracticeGames(1)
+        self.sent, self.active = {}, {}  # Quirk: parameters persist, and are read only on a reset.
+        self.time_scale, self.total_floors = 1, 100
+        self.steps = self.deaths = 0
+
+    def exchange(self, **output):
+        try:
+            answer = self.stub.Exchange(UnityMessageProto(header={"status": 200}, unity_output=output))
+        except grpc.RpcError:
+            sys.exit(0)
+        if answer.header.status != 200:
+            sys.exit(0)
+        return answer.unity_input
+
+    def run(self):
+        hello = {
+            "name": "AcademySingleton",
+            "communication_version": os.environ.get("STAND_IN_API", "1.0.0"),
+            "package_version": "1.0.0-preview",
+            "capabilities": {"baseRLCapabilities": True},
+        }
+        if not self.exchange(rl_initialization_output=hello).rl_initialization_input.HasField("capabilities"):
+            linger("NullReferenceException: capabilities")
+        order = self.exchange().rl_input
+        brain = {"brain_name": self.behaviour, "vector_action_size_deprecated": [3, 3, 2, 3], "is_training": True}
+        once = {"rl_initialization_output": {"brain_parameters": [brain]}}  # Quirk: with the first decision only.
+        records = []
+        while True:
+            self.read_side_channels(order.side_channel)
+            records = self.obey(order, awaits_action=bool(records) and not records[-1]["done"])
+            order = self.exchange(rl_output={"agentInfos": {self.behaviour: {"value": records}}}, **once).rl_input
+            once = {}
+
+    def obey(self, order, awaits_action):
+        if order.command == RESET:
+            self.reset()
+            return [self.record()]
+        actions = order.agent_actions[self.behaviour].value
+        if len(actions) != awaits_action:
+            sys.exit("ArgumentOutOfRangeException: an action for an agent that asked for none")
+        if not actions:
+            return [self.record()]
+        self.steps += 1
+        fault, _, step = os.environ.get("STAND_IN_FAULT", "").partition(":")
+        if fault and self.steps == int(step):
+            sys.exit("Segmentation fault") if fault == "crash" else linger("Waiting for a lock")
+        # Quirk: only the old action field is read.
+        rewards, over = self.games.step(LANE, np.array([actions[0].vector_actions_deprecated], int))
+        records = [self.record(rewards[0], done=bool(over[0]))]
+        if over[0]:
+            self.start_episode()  # Quirk: the game restarts itself,
+            self.deaths += 1
+            if self.deaths % 5 == 2:  # and one terminal in five shares its message with the new decision.
+                records.append(self.record())
+        return records
+
+    def reset(self):
+        same_seed = self.sent.get("tower-seed") == self.active.get("tower-seed")
+        self.active = dict(self.sent)
+        total = self.active.get("total-floors", 100)
+        if total < 100:  # Quirk: the height never goes back to 100,
+            if total > self.total_floors and same_seed:  # and raising it on the same seed is fatal.
+                sys.exit("IndexOutOfRangeException: floor")
+            self.total_floors = total
+        if path := os.environ.get("STAND_IN_RESETS"):
+            with Path(path).open("a") as file:
+                print(json.dumps(self.active | {"time-scale": self.time_scale}), file=file)
+        self.start_episode()
+
+    def start_episode(self):
+        chosen = self.active | {"total-floors": self.total_floors, "agent-perspective": 0}
+        if chosen.get("tower-seed", -1) in (-1, 99_999):  # Quirk: random, whatever seed the handshake gave.
+            chosen["tower-seed"] = random.randrange(99_999)
+        if chosen.get("starting-floor", 0) >= self.total_floors:  # Quirk: ignored without a word.
+            chosen["starting-floor"] = 0
+        self.games.reset(LANE, [ResetParameters().changed(chosen)])
+
+    def record(self, reward=0.0, done=False):
+        """Quirk: `max_step_reached` is never set, even when time runs out."""
+        view = self.games.look(LANE, self.size)
+        png = io.BytesIO()
+        Image.fromarray(view.pixels[0]).save(png, "PNG", compress_level=1)
+        status = [*np.eye(6)[view.keys[0]], view.time[0], view.floor[0]]
+        picture = {"shape": [self.size, self.size, 3], "compression_type": PNG, "compressed_data": png.getvalue()}
+        vector = {"shape": [8], "float_data": {"data": status}}
+        return {"id": 0, "reward": reward, "done": done, "observations": [picture, vector]}
+
+    def read_side_channels(self, data):
+        while data:
+            channel, (length,) = uuid.UUID(bytes_le=data[:16]), struct.unpack_from("<i", data, 16)
+            body, data = data[20 : 20 + length], data[20 + length :]
+            (first,) = struct.unpack_from("<i", body) if length >= 4 else (None,)
+            if channel == PARAMETERS_CHANNEL:
+                self.sent[body[4 : 4 + first].decode()] = int(struct.unpack("<if", body[4 + first :])[1])
+            elif channel == ENGINE_CHANNEL and first == TIME_SCALE:
+                self.time_scale = struct.unpack_from("<f", body, 4)[0]
+
+
+if __name__ == "__main__":
+    if any(name.lower() in ("http_proxy", "https_proxy", "grpc_proxy") for name in os.environ):
+        linger("Quirk: the call to localhost would go to a proxy")
+    StandIn(int(sys.argv[sys.argv.index("--mlagents-port") + 1])).run()

@@ -1,0 +1,69 @@
+import shutil
+
+import imageio_ffmpeg
+import numpy as np
+import pytest
+
+import otc_agents
+from otc_agents import Trainer
+from otc_agents.envs.practice.games import PracticeGames
+from otc_agents.errors import InputError
+from otc_agents.report.video import save_video
+from otc_agents.training import callbacks
+from otc_agents.training.episodes import Episode
+from tests.support.toys import tiny
+
+
+def test_training_validation_and_test_towers_are_apart(monkeypatch):
+    resets, reset = [], PracticeGames.reset
+    monkeypatch.setattr(PracticeGames, "reset", lambda *call: (resets.extend(call[2]), reset(*call)))
+    run = Trainer(tiny("quick", env__tower__starting_floor=3, env__tower__dense_reward=0), "run").train()
+    result = otc_agents.evaluate(run, "evaluation.episodes=7")
+    trained, scored = resets[:-9], resets[-9:]
+    assert all(each.starting_floor == 3 and not 1001 <= each.tower_seed <= 3000 for each in trained)
+    assert all(each.starting_floor == 0 and each.dense_reward for each in scored)
+    assert [each.tower_seed for each in scored] == [2001, 2002, *range(1001, 1008)]
+    assert list(result.episodes) == list(range(1001, 1008))
+
+
+def test_each_seed_is_played_to_its_end_however_many_play_at_once():
+    run = Trainer(tiny(evaluation__episodes=12, evaluation__max_episode_steps=500), "run").train()
+    alone, together = (otc_agents.evaluate(run, {"env.count": count}) for count in (1, 5))
+    lengths = [episode.length for episode in alone.episodes.values()]
+    assert len(set(lengths)) > 1
+    assert [episode.length for episode in together.episodes.values()] == lengths
+    assert together.mean_return == np.mean(lengths) and together.mean_floor is None
+
+
+def test_the_best_model_is_kept_even_across_a_resume(monkeypatch):
+    scores = iter([1, 5, 2, 3])
+    monkeypatch.setattr(callbacks, "play", lambda *_: dict.fromkeys([1, 2], Episode(next(scores), 1, np.nan)))
+    Trainer(tiny(evaluation__every_steps=100), "run").train(300)
+    run = Trainer(tiny(evaluation__every_steps=100), "run").train()
+    assert (run.model().step, run.model("final").step, run.summary["best_score"]) == (200, 400, 5)
+
+
+def test_a_model_file_is_enough_and_one_that_does_not_fit_is_refused():
+    expected = otc_agents.evaluate(Trainer(tiny(), "run").train())
+    shutil.move("run/model/best.safetensors", "alone.safetensors")
+    shutil.rmtree("run")
+    assert otc_agents.evaluate("alone.safetensors").as_dict() == expected.as_dict()
+    with pytest.raises(InputError, match="2 actions"):
+        otc_agents.evaluate("alone.safetensors", "env.id=Acrobot-v1")
+    with pytest.raises(InputError, match="no effect"):
+        otc_agents.evaluate("alone.safetensors", "agent.gamma=0.5")
+
+
+def test_weights_from_the_practice_tower_fit_the_real_one(build):
+    run = Trainer(tiny("quick"), "run").train()
+    real = otc_agents.evaluate(run, {"env.id": "ObstacleTower-v0", "env.build": build, "env.count": 1})
+    assert real.env == "ObstacleTower-v0" and len(real.episodes) == 3
+
+
+def test_a_video_has_a_frame_for_every_game_step():
+    result = otc_agents.evaluate(Trainer(tiny("quick"), "run").train(), video=True)
+    reader = imageio_ffmpeg.read_frames(str(save_video(result, "-a film: 1.mp4")))
+    assert next(reader)["size"] == (336, 336)
+    frames = [np.frombuffer(frame, np.uint8).reshape(336, 336, 3) for frame in reader]
+    assert len(frames) == len(result.film) == 2 * 30
+    assert np.abs(frames[20].astype(int) - result.film[20]).mean() < 8
