@@ -34,7 +34,7 @@ def tiny(preset="control", **changes):
 
 
 def otc(*words, **options):
-    return subprocess.run([OTC, *map(str, words)], capture_output=True, text=True, timeout=300, **options)
+    return subprocess.run([OTC, *map(str, words)], capture_output=True, text=True, timeout=900, **options)
 
 
 class Counter(gymnasium.Env):

@@ -1,5 +1,5 @@
-# The practice tower on a laptop's CPU, in minutes.
-steps: 300_000
+# The practice tower on a laptop's CPU, in minutes: all six components, on a small network and small frames.
+steps: 200_000
 env:
   count: 32
   actions: six
@@ -11,11 +11,11 @@ agent:
   encoder: small
   hidden_units: 256
   layer_norm: true
-  value_min: 0
-  value_max: 5
-  n_step: 5
+  value_min: -4 # a tower pays nothing below zero, but other games do
+  value_max: 4
+  n_step: 7
   gamma: 0.97
-  noisy: false
+  noise_sigma: 0.25
   epsilon_start: 1
   epsilon_end: 0.02
   epsilon_steps: 30_000
@@ -24,7 +24,9 @@ learning:
   batch_size: 128
   steps_per_update: 32
   target_every_updates: 100
-  rate: 5e-4
+  rate: 6e-4
+  rate_decay: 0.4
+  rate_decay_steps: 200_000
 replay:
   capacity: 150_000
 evaluation:
