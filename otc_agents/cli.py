@@ -63,7 +63,7 @@ def evaluate(
     with redirect_stdout(sys.stderr):  # some environments print
         result = evaluation.evaluate(run, assignments, video=video)
     scores = result.as_dict()
-    if video:
+    if result.film:
         from otc_agents.report.video import save_video
 
         name = Path(run).resolve().name.removesuffix(".safetensors")

@@ -1,6 +1,7 @@
 """Where messages for people go."""
 
 import sys
+from contextlib import suppress
 from typing import Any, TextIO
 
 from tqdm import tqdm
@@ -17,8 +18,9 @@ def stream() -> TextIO:
 
 
 def say(message: str) -> None:
-    tqdm.write(message, file=stream())
-    stream().flush()
+    with suppress(OSError):  # a closed pipe or terminal must not keep a run from saving
+        tqdm.write(message, file=stream())
+        stream().flush()
 
 
 def someone_is_watching() -> bool:

@@ -1,4 +1,4 @@
-"""Steps a second of the practice tower, on one core, with random actions: .venv/bin/python scripts/benchmark_tower.py"""
+"""Steps a second of the practice tower, on one core, with random actions."""
 
 import statistics
 import time

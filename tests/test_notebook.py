@@ -44,6 +44,12 @@ def test_it_trains_the_real_tower_into_a_bucket_and_reports(bucket, build):
     assert "<video" in "".join(outputs[-1]["data"]["text/html"])
 
 
+def test_it_films_a_control_task_too():
+    done = papermill(run="2027", overrides=" ".join(["preset=control", *TINY_WORDS]))
+    assert done.returncode == 0, done.stderr
+    assert Run("2027").settings.env.id == "CartPole-v1" and "<video" in Path("out.ipynb").read_text()
+
+
 def test_a_misspelt_parameter_fails_before_anything_starts():
     done = papermill(stpes="5")
     assert done.returncode == 1 and "Did you mean steps?" in done.stderr

@@ -72,7 +72,7 @@ class Rainbow:
         if not (loss + norm).isfinite():
             raise DivergedError(
                 f"The loss stopped being finite at step {steps:,}; the last checkpoint is untouched. "
-                "Lower learning.rate, or check the environment's rewards and observations for NaN."
+                "Start a run with a lower learning.rate, or check the environment's output for NaN."
             )
         decay = ramp(1, learning.rate_decay, steps / learning.rate_decay_steps)
         self.optimizer.param_groups[0]["lr"] = learning.rate * decay

@@ -10,8 +10,10 @@ from typing import NamedTuple
 
 import gymnasium
 import numpy as np
+import torch
 from gymnasium import spaces
 from PIL import Image
+from torch.nn.functional import interpolate
 
 from otc_agents.envs.towers import ACTION_SETS, Towers, retro, training_seed
 from otc_agents.errors import InputError
@@ -49,15 +51,17 @@ class Pool(ABC):
     def close(self) -> None: ...
 
     def _shrink(self, pictures: np.ndarray) -> np.ndarray:
-        """Resizes and recolours a batch in one call, as one tall picture."""
-        if pictures.shape[1:] == self.frame_shape:
-            return pictures
         count, height, width = pictures.shape[:3]
+        pictures = pictures.reshape(count, height, width, -1)
+        if pictures.shape[3] != self.frame_shape[2]:
+            tall = Image.fromarray(pictures.reshape(count * height, width, -1).squeeze())
+            pictures = np.array(tall.convert("L" if self.settings.grey else "RGB")).reshape(count, height, width, -1)
         size = self.settings.frame_size
-        tall = Image.fromarray(pictures.reshape(count * height, width, -1).squeeze())
-        tall = tall.convert("L" if self.settings.grey else "RGB")
-        tall = tall.resize((size, count * size), Image.Resampling.BOX, reducing_gap=1)
-        return np.array(tall).reshape(count, *self.frame_shape)
+        if (height, width) == (size, size):
+            return pictures
+        blur = max(height, width) > 2 * size  # or else some pixels, perhaps a ball, would be skipped
+        resized = interpolate(torch.from_numpy(pictures).movedim(-1, 1), size, mode="bilinear", antialias=blur)
+        return resized.movedim(1, -1).numpy()
 
 
 def make_pool(settings: EnvSettings, rng: np.random.Generator, filmed: bool = False) -> Pool:
@@ -149,10 +153,12 @@ def _make(name: str, filmed: bool) -> gymnasium.Env:
 
 
 def _render(env: gymnasium.Env) -> np.ndarray:
+    if "rgb_array" not in env.metadata.get("render_modes", ()):
+        raise InputError("it has no rgb_array render mode.")
     try:
         return np.array(env.render())
     except gymnasium.error.DependencyNotInstalled as error:
-        raise InputError(f"This environment cannot be filmed: {error}") from None
+        raise InputError(str(error)) from None
 
 
 def _is_picture(space: gymnasium.Space) -> bool:

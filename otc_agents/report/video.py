@@ -36,9 +36,11 @@ def save_video(evaluation: Evaluation, path: str | Path) -> Path:
 
 
 def show_video(evaluation: Evaluation) -> Any:
-    """The film, embedded for a notebook."""
+    """The film, if there is one, embedded for a notebook."""
     from IPython.display import Video
 
+    if not evaluation.film:
+        return None
     with tempfile.TemporaryDirectory() as folder:
         content = save_video(evaluation, Path(folder, "film.mp4")).read_bytes()
     return Video(content, embed=True, mimetype="video/mp4", html_attributes="controls autoplay loop muted")

@@ -1,6 +1,7 @@
 """Writes curves to CSV and TensorBoard."""
 
 import math
+import re
 import time
 
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
@@ -20,9 +21,12 @@ class Metrics:
     def __init__(self, folder: Folder, step: int) -> None:
         """Continues from `step`. What a lost attempt logged after it goes, so that no curve doubles back."""
         self.logs = folder.path / "logs"
+        self.last_step: dict[str, int] = {}
         for table, columns in COLUMNS.items():
             lines = (folder.read(f"logs/{table}.csv") or b"").decode().splitlines(keepends=True)
-            rows = [row for row in lines[1:] if row.endswith("\n") and int(row.partition(",")[0]) <= step]
+            whole = [(int(match[1]), line) for line in lines if (match := re.fullmatch(r"(\d+),.*\n", line))]
+            rows = [line for at, line in whole if at <= step]
+            self.last_step[table] = max((at for at, _ in whole if at <= step), default=0)
             folder.write(f"logs/{table}.csv", "".join([",".join(columns) + "\n", *rows]).encode())
         self.events = self.logs / f"events.out.tfevents.{time.time_ns()}"
         self._emit(Event(file_version="brain.Event:2"))
@@ -30,6 +34,7 @@ class Metrics:
 
     def write(self, table: str, step: int, values: dict[str, float]) -> None:
         """A value that is missing or NaN is left blank."""
+        self.last_step[table] = step
         known = {name: value for name, value in values.items() if not math.isnan(value)}
         cells = [f"{known[name]:.8g}" if name in known else "" for name in COLUMNS[table][1:]]
         with (self.logs / f"{table}.csv").open("a") as file:

@@ -106,4 +106,4 @@ def open_store(address: str | Path) -> Folder | Bucket:
         return Bucket(text)
     if re.match(r"\w{2,}:/", text) or not text.strip():
         raise InputError(f"{text!r} is neither a folder nor an address like gs://my-bucket/my-run.")
-    return Folder(address)
+    return Folder(text)

@@ -13,7 +13,7 @@ from otc_agents.runs.stores import Bucket, Folder
 
 Listing = dict[str, tuple[int, int] | None]  # each file's size and time of change
 
-# Nothing else under the prefix is ever copied or deleted.
+# Nothing else under the prefix is ever copied, and only old checkpoints are ever deleted.
 _RUN_FILE = re.compile(r"config\.yaml|summary\.json|(logs|checkpoints|model)(/[^/.][^/]*)+")
 
 
@@ -24,55 +24,59 @@ class Sync:
         self._thread = threading.Thread()
         self._error: OtcError | None = None
 
-    def start_from(self, remote: dict[str, str], download: bool) -> None:
-        """Compares the bucket's checksums with the working copy's, and can make the copy equal to it."""
+    def start_from(self, remote: dict[str, str], bucket_wins: bool) -> None:
+        """Downloads what the working copy lacks. If the bucket wins, the copy's differences go first."""
         remote = {name: checksum for name, checksum in remote.items() if _RUN_FILE.fullmatch(name)}
-        local = self._list()
-        same = {name for name in local.keys() & remote.keys() if self._checksum(name) == remote[name]}
-        if download:
+        different = {name for name in self._list() if self._checksum(name) != remote.get(name)}
+        if bucket_wins:
             # Manifests go first and come back last, so that a download cut short leaves no half checkpoint.
-            for name in reversed(_in_order(local.keys() - same)):
+            for name in reversed(_in_order(different)):
                 self.folder.delete(name)
-            for name in _in_order(remote.keys() - same):
-                if (content := self.bucket.read(name)) is None:
-                    raise OtcError(f"{self.bucket.address} is changing. Is it being trained somewhere else?")
-                self.folder.write(name, content)
-            local, same = self._list(), set(remote)
-        self._uploaded = {name: local[name] if name in same else None for name in remote}
+            different = set()
+        for name in _in_order(remote.keys() - self._list().keys()):
+            if (content := self.bucket.read(name)) is None:
+                raise OtcError(f"{self.bucket.address} is changing. Is it being trained somewhere else?")
+            self.folder.write(name, content)
+        local = self._list()
+        self._uploaded = {name: None if name in different else local[name] for name in remote}
+
+    def upload(self) -> None:
+        self._upload(*self._snapshot())
 
     def request(self) -> None:
         """Starts an upload in the background, unless one is under way. Call it between saves."""
         if not self._thread.is_alive():
-            self._thread = threading.Thread(target=self._try_upload, args=[self._list()], daemon=True)
+            self._thread = threading.Thread(target=self._try_upload, args=self._snapshot(), daemon=True)
             self._thread.start()
 
     def caught_up(self, wait_seconds: float) -> bool:
-        """Waits a while for the bucket to hold everything. Raises if the latest try failed."""
-        if not self._thread.is_alive() and self._list() != self._uploaded:
-            self.request()
-        self._thread.join(wait_seconds)
-        if self._thread.is_alive():
-            return False
-        if self._list() == self._uploaded:
+        """Whether the bucket holds everything. If not, uploads for a while, and raises if that fails."""
+        if not self._thread.is_alive() and self._list() == self._uploaded:
             return True
-        if self._error:
+        self.request()
+        self._thread.join(wait_seconds)
+        if self._error and not self._thread.is_alive():
             raise self._error
         return False
 
-    def upload(self, files: Listing | None = None) -> None:
-        files = files or self._list()
+    def _snapshot(self) -> tuple[Listing, bytes | None]:
+        """The summary is read now: a later one could speak of a checkpoint that this listing lacks."""
+        return self._list(), self.folder.read("summary.json")
+
+    def _upload(self, files: Listing, summary: bytes | None) -> None:
         for name in _in_order({name for name in files if files[name] != self._uploaded.get(name)}):
-            if (content := self.folder.read(name)) is None:
+            if (content := summary if name == "summary.json" else self.folder.read(name)) is None:
                 return  # pruned since the listing: the next upload has its successor
             self.bucket.write(name, content)
             self._uploaded[name] = files[name]
         for name in reversed(_in_order(self._uploaded.keys() - files.keys())):
-            self.bucket.delete(name)
+            if name.startswith("checkpoints/"):
+                self.bucket.delete(name)
             del self._uploaded[name]
 
-    def _try_upload(self, files: Listing) -> None:
+    def _try_upload(self, files: Listing, summary: bytes | None) -> None:
         try:
-            self.upload(files)
+            self._upload(files, summary)
             self._error = None
         except OtcError as error:
             if not self._error:

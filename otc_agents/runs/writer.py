@@ -45,15 +45,15 @@ class RunWriter:
         remote = self.store.checksums() if isinstance(self.store, Bucket) else {}
         stored = read_summary(self.store)
         if stored:
-            self._refuse_changed_settings()
+            self._refuse_changed_settings(stored)
         else:
             self._refuse_other_files(list(remote) if self.sync else [path.name for path in self.folder.path.glob("*")])
         with self._locked():
             if self.sync:
                 ours = read_summary(self.folder)
                 same_run = stored and ours and stored["id"] == ours["id"]
-                ahead = manifests(self.folder.names())[-1:] >= manifests(remote)[-1:]
-                self.sync.start_from(remote, download=not (same_run and ahead))
+                ahead = manifests(self.folder.names())[-1:] > manifests(remote)[-1:]
+                self.sync.start_from(remote, bucket_wins=not (same_run and ahead))
             self.summary = read_summary(self.folder) or {}
             if self.summary.get("checkpoint_step") and not manifests(self.folder.names()):
                 raise InputError(f"{self.address} has lost its checkpoints, so it cannot go on. Choose another run.")
@@ -103,9 +103,11 @@ class RunWriter:
         if others := [name for name in names if not name.startswith(".") and not name.endswith(".ipynb")]:
             raise InputError(f"{self.address} is not a run, and holds {min(others)}. Choose a new or empty folder.")
 
-    def _refuse_changed_settings(self) -> None:
+    def _refuse_changed_settings(self, summary: dict[str, Any]) -> None:
         if (config := self.store.read("config.yaml")) is None:
-            return  # it never started
+            if summary["steps"]:
+                raise InputError(f"{self.address} has lost its config.yaml. Restore it, or choose another run.")
+            return
         before, now = (
             Settings.from_yaml(config, f"{self.address}/config.yaml").identity(),
             self.settings.identity(),

@@ -51,8 +51,8 @@ class EnvSettings(Section):
     @field_validator("id")
     @classmethod
     def _one_spelling(cls, name: str) -> str:
-        towers = {tower.lower(): tower for tower in TOWERS}
-        return towers.get(name.lower().removeprefix("otc_agents:"), name)
+        towers = {tower.lower().removesuffix("-v0"): tower for tower in TOWERS}
+        return towers.get(name.lower().removeprefix("otc_agents:").removesuffix("-v0"), name)
 
 
 class AgentSettings(Section):
@@ -198,6 +198,8 @@ class Settings(Section):
         env.tower.check_for(env.id)
         if env.build and env.id != OBSTACLE_TOWER:
             raise InputError(f"env.build is the real game's, but env.id={env.id}. Set env.id={OBSTACLE_TOWER}.")
+        if env.id not in TOWERS and (changed := env.tower.model_dump(exclude_defaults=True)):
+            raise InputError(f"env.tower.{min(changed)} is for the towers, but env.id={env.id}. Leave it out.")
         if env.tower.tower_seed in HELD_OUT_SEEDS:
             raise InputError(
                 f"env.tower.tower_seed={env.tower.tower_seed} is kept unseen for evaluation. "

@@ -54,17 +54,16 @@ class Validation(Callback):
     """Plays the validation seeds at intervals and at the end, and keeps the best model."""
 
     def on_start(self, trainer: Trainer) -> None:
-        self.validated_at = trainer.steps
         # The file itself says how good it is: it can be newer than the checkpoint that we resumed from.
         content = trainer.writer.folder.read("model/best.safetensors")
         self.best = Model.from_bytes(content, "model/best.safetensors").score if content else None
 
     def on_iteration(self, trainer: Trainer) -> None:
         settings, interval = trainer.settings, trainer.settings.evaluation.every_steps
-        due = trainer.stopping or trainer.steps // interval > self.validated_at // interval
-        if not due or trainer.signals.received:
+        last = trainer.metrics.last_step["evaluation"]
+        due = trainer.stopping or trainer.steps // interval > last // interval
+        if not due or trainer.steps == last or trainer.signals.received:
             return
-        self.validated_at = trainer.steps
         seeds = VALIDATION_SEEDS[: settings.evaluation.validation_episodes]
         with closing(evaluation_pool(settings, len(seeds))) as pool:
             episodes = play(trainer.agent.online, settings, pool, seeds, lambda: trainer.signals.received)
@@ -100,7 +99,7 @@ class Logging(Callback):
         self.episodes += trainer.ended
         self.updates += trainer.learned
         self.bar.update(trainer.steps - self.bar.n)
-        if self.clock.due():
+        if self.clock.due() and trainer.steps > self.from_step:
             self._write_row(trainer)
 
     def on_end(self, trainer: Trainer) -> None:
@@ -154,12 +153,16 @@ class Saving(Callback):
 
     def on_end(self, trainer: Trainer) -> None:
         writer, failure = trainer.writer, trainer.failure
-        if trainer.steps > writer.checkpoints.step and not isinstance(failure, DivergedError):
+        if not isinstance(failure, DivergedError):
             self._save(trainer)
-        status = "failed" if failure else "finished" if trainer.finished else "interrupted"
+        finished = trainer.finished and trainer.metrics.last_step["evaluation"] == trainer.steps
+        status = "failed" if failure else "finished" if finished else "interrupted"
         writer.note(status=status, error=failure and f"{type(failure).__name__}: {failure}")
         self.finish_sync(trainer)
-        console.say(f"{status.capitalize()}. Saved at step {writer.checkpoints.step:,} in {writer.address}")
+        if writer.checkpoints.step:
+            console.say(f"{status.capitalize()}. Saved at step {writer.checkpoints.step:,} in {writer.address}")
+        if finished and not trainer.agent.updates:
+            console.say(f"Nothing was learnt: learning.starts_at is {trainer.settings.learning.starts_at:,} steps.")
 
     def finish_sync(self, trainer: Trainer) -> None:
         sync, failures = trainer.writer.sync, 0
@@ -179,6 +182,8 @@ class Saving(Callback):
 
     @staticmethod
     def _save(trainer: Trainer) -> None:
+        if trainer.steps == trainer.writer.checkpoints.step:
+            return
         trainer.writer.save_model("final", trainer.model())
         trainer.writer.checkpoints.save(trainer.steps, trainer.state_dict(), trainer.replay)
         trainer.writer.note(steps=trainer.steps, checkpoint_step=trainer.steps, seconds=round(trainer.seconds, 1))

@@ -12,12 +12,13 @@ import numpy as np
 from otc_agents.agent.network import QNetwork
 from otc_agents.agent.policy import choose_actions, pick_device
 from otc_agents.agent.rainbow import load_weights
+from otc_agents.console import say
 from otc_agents.envs.pool import Pool, make_pool
 from otc_agents.errors import InputError
 from otc_agents.runs.run import Model, Run, load_model
 from otc_agents.settings import Overrides, Settings
 from otc_agents.settings.sources import read_overrides
-from otc_agents.settings.tower import OBSTACLE_TOWER, TEST_SEEDS
+from otc_agents.settings.tower import TEST_SEEDS
 from otc_agents.training.episodes import Episode, Playing, averages
 
 # Every episode starts at the bottom of its own unseen tower, with the game's own reward.
@@ -75,16 +76,17 @@ def evaluate(run: Run | str | Path, overrides: Overrides = None, *, video: bool 
         _refuse_misfit(model, pool)
         result.episodes = play(network, settings, pool, seeds)
     if video:
-        with closing(evaluation_pool(settings, 1, filmed=True)) as pool:
-            result.film, result.frames_per_second = pool.film, pool.frames_per_second
-            play(
-                network,
-                settings,
-                pool,
-                seeds[:1],
-                lambda: len(pool.film) >= _FILM_SECONDS * pool.frames_per_second,
-            )
+        try:
+            result.film, result.frames_per_second = _film(network, settings, seeds[0])
+        except InputError as error:  # the score still stands
+            say(f"{settings.env.id} cannot be filmed: {error}")
     return result
+
+
+def _film(network: QNetwork, settings: Settings, seed: int) -> tuple[list[np.ndarray], float]:
+    with closing(evaluation_pool(settings, 1, filmed=True)) as pool:
+        play(network, settings, pool, [seed], lambda: len(pool.film) >= _FILM_SECONDS * pool.frames_per_second)
+    return pool.film, pool.frames_per_second
 
 
 def evaluation_pool(settings: Settings, episodes: int, filmed: bool = False) -> Pool:
@@ -117,7 +119,7 @@ def play(
 def _settings_for(model: Model, changes: dict[str, Any]) -> Settings:
     # Where the model trained says nothing of this machine. The replay's size only has to pass the checks.
     defaults: dict[str, Any] = {"device": "auto", "replay.capacity": 10**9}
-    if "env.id" in changes and OBSTACLE_TOWER.lower() not in str(changes["env.id"]).lower():
+    if "env.id" in changes:
         defaults["env.build"] = None
     settings = model.settings.changed(defaults | changes)
     for key in changes:

@@ -24,5 +24,5 @@ def check_replay_fits(capacity: int, bytes_per_frame: int) -> None:
         fits = int(room * 0.9 / bytes_per_frame) // 1000 * 1000
         raise InputError(
             f"replay.capacity={capacity} needs {capacity * bytes_per_frame / 1e9:.1f} GB of memory, "
-            f"and {room / 1e9:.1f} GB is free for it. Set replay.capacity={fits}, or close other programs."
+            f"and {room / 1e9:.1f} GB is free for it. Close other programs, or start a run with replay.capacity={fits}."
         )

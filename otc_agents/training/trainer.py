@@ -12,6 +12,7 @@ from otc_agents.agent.rainbow import Rainbow
 from otc_agents.agent.replay import Replay, bytes_per_frame
 from otc_agents.console import say
 from otc_agents.envs.pool import make_pool
+from otc_agents.errors import InputError
 from otc_agents.runs.metrics import Metrics
 from otc_agents.runs.run import Model, Run
 from otc_agents.runs.writer import RunWriter
@@ -72,19 +73,23 @@ class Trainer:
 
     def train(self, steps: float | str | None = None) -> Run:
         """Trains for `steps` more steps, or else until `settings.steps`. Call it again to carry on."""
+        if not self.replay.columns:
+            raise InputError("This Trainer is closed. Make a new one: it resumes the run.")
         more = None if steps is None else self.settings.changed({"steps": steps}).steps
         self.target = self.settings.steps if more is None else self.steps + more
         self.stopping, self.failure = False, None
         with self.writer.writing(), self.signals.deferred():
-            if self.steps >= self.target or self._out_of_time:
+            if self._done and self.writer.summary["status"] == "finished":
                 self._leave_finished()
                 return self.run
             with self._session():
                 while not self.stopping:
-                    self._play()
-                    self._learn()
+                    self.ended, self.learned = [], []
+                    if not self._done:  # a run stopped at its last step has only its validation left
+                        self._play()
+                        self._learn()
                     self._keep_time()
-                    self.stopping = bool(self.steps >= self.target or self._out_of_time or self.signals.received)
+                    self.stopping = self._done or bool(self.signals.received)
                     for callback in self.callbacks:
                         callback.on_iteration(self)
         return self.run
@@ -99,8 +104,9 @@ class Trainer:
         self.stopping = True
 
     def close(self) -> None:
+        """Ends the players, and frees the replay: a notebook keeps the old trainer while it makes the next."""
         self.pool.close()
-        self._abandon_episodes()
+        self.replay.columns.clear()
 
     def __enter__(self) -> Self:
         return self
@@ -150,7 +156,6 @@ class Trainer:
             self._latest[over] = self.replay.begin(self.playing.begin(over))
 
     def _learn(self) -> None:
-        self.learned = []
         while self.agent.update_is_due(self.steps) and self.replay.ready and not self.signals.received:
             self.learned.append(self.agent.update(self.replay, self.steps))
 
@@ -162,6 +167,10 @@ class Trainer:
     def _keep_time(self) -> None:
         now = time.monotonic()
         self.seconds, self._clock = self.seconds + now - self._clock, now
+
+    @property
+    def _done(self) -> bool:
+        return self.steps >= self.target or self._out_of_time
 
     @property
     def _out_of_time(self) -> bool:
@@ -181,16 +190,14 @@ class Trainer:
                     callback.on_start(self)
                     ending.callback(callback.on_end, self)
                 yield
-            except Exception as error:
-                self.failure = error
-                self.close()  # the environments may be in the middle of a step
+            except BaseException as error:
+                self.failure = error if isinstance(error, Exception) else None
+                self._abandon_episodes()  # the environments may be in the middle of a step
                 raise
             finally:
                 self._keep_time()
 
     def _leave_finished(self) -> None:
-        if self.writer.summary["status"] != "finished":
-            self.writer.note(status="finished", steps=self.steps, error=None)
         self._saving.finish_sync(self)
         limit = "max_hours" if self._out_of_time else "steps"
         say(f"{self.writer.address} is finished, at step {self.steps:,}. Raise {limit} to train it further.")

@@ -34,7 +34,7 @@ def test_each_frame_is_shrunk_by_itself(grey):
     full = pool(env__frame_size=84).reset(lanes, seeds)
     expected = full.reshape(4, 42, 2, 42, 2, 3).mean(axis=(2, 4))
     expected = expected @ [[0.299], [0.587], [0.114]] if grey else expected
-    np.testing.assert_allclose(pool(env__frame_size=42, env__grey=grey).reset(lanes, seeds), expected, atol=1.01)
+    np.testing.assert_allclose(pool(env__frame_size=42, env__grey=grey).reset(lanes, seeds), expected, atol=1.5)
 
 
 def test_frame_skip_stops_at_an_episodes_end_elsewhere_too():

@@ -1,5 +1,6 @@
 import os
 import shutil
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -80,6 +81,36 @@ def test_a_run_moves_between_machines_and_a_stale_working_copy_gives_way(bucket,
             trainer.train(120)
             weights = trainer.agent.weights()
     assert Run(address).training["step"].tolist() == [120, 240, 360]
+
+
+def test_a_damaged_working_copy_is_mended_from_the_bucket_and_not_the_reverse(bucket):
+    trainer = Trainer(tiny(), bucket.address("run"))
+    trainer.train()
+    bucket.bucket.blob("run/model/exported.onnx").upload_from_string("mine")
+    before = Bucket(bucket.address("run")).checksums()
+    shutil.rmtree(trainer.writer.folder.path / "model")
+    next(trainer.writer.folder.path.glob("checkpoints/state-*")).write_bytes(b"")
+    again = Trainer(tiny(), bucket.address("run"))
+    assert again.steps == 400
+    again.train()
+    assert Bucket(bucket.address("run")).checksums() == before
+
+
+def test_a_slow_upload_never_publishes_a_summary_ahead_of_its_checkpoint(bucket, monkeypatch):
+    write, saved, early = Bucket.write, threading.Event(), []
+    trainer = Trainer(tiny(), bucket.address("run"))
+
+    def slow(self, name, content):
+        saved.wait(60)
+        if name == "summary.json" and b"checkpoint_step" in content:
+            early.append("checkpoints/step-000000000400.json" not in bucket.names("run"))
+        write(self, name, content)
+
+    finish_sync = Saving.finish_sync
+    monkeypatch.setattr(Bucket, "write", slow)
+    monkeypatch.setattr(Saving, "finish_sync", lambda *call: (saved.set(), finish_sync(*call)))
+    trainer.train()
+    assert early == [False]
 
 
 def test_reading_a_run_fetches_no_checkpoint(bucket, monkeypatch):

@@ -15,6 +15,9 @@ def test_other_settings_are_refused_with_the_difference():
     Trainer(tiny(), "run").train(40)
     with pytest.raises(InputError, match=r"agent.gamma: 0.99 there, 0.5 now"):
         Trainer(tiny(agent__gamma=0.5), "run")
+    Path("run/config.yaml").unlink()
+    with pytest.raises(InputError, match="lost its config"):
+        Trainer(tiny(agent__gamma=0.5), "run")
 
 
 @pytest.mark.parametrize("name", ["thesis.tex", "config.yaml", "summary.json"])
@@ -102,6 +105,6 @@ def test_a_stored_run_of_format_1_opens_whole():
     run = Run("run")
     assert run.training["step"].tolist() == [200] and len(otc_agents.evaluate(run).episodes) == 3
     with Trainer(run.settings, "run") as trainer:
-        assert (trainer.steps, trainer.agent.updates, trainer.replay.added) == (200, 12, 204)
+        assert (trainer.steps, trainer.agent.updates, trainer.replay.added) == (200, 12, 208)
         np.testing.assert_equal(trainer.agent.weights(), run.model("final").weights)
         assert trainer.train().summary["steps"] == 400

@@ -54,7 +54,7 @@ def test_a_stored_run_does_not_take_on_its_presets_values():
         ("agent.double", ["false", "False", "FALSE", "no", "off", "0", 0, False], False),
         ("learning.max_gradient_norm", ["null", "None", "~", "", None], None),
         ("env.actions", ["EIGHT", "Eight"], "eight"),
-        ("env.id", ["otc_agents:ObstacleTower-v0", "obstacletower-v0"], "ObstacleTower-v0"),
+        ("env.id", ["otc_agents:ObstacleTower-v0", "obstacletower-v0", "ObstacleTower"], "ObstacleTower-v0"),
     ],
 )
 def test_a_value_means_the_same_from_every_source(key, spellings, value):
@@ -125,6 +125,7 @@ def test_bad_files_are_refused_with_the_cause(content, message):
         (["env.tower.agent-perspective=1"], ["agent_perspective", "Set it to 0"]),
         (["env.tower.starting_floor=5", "env.tower.total_floors=5"], ["starting_floor", "highest is 4"]),
         (["env.tower.tower_seed=1001"], ["kept unseen"]),
+        (["env.id=Acrobot-v1", "env.tower.total_floors=5"], ["env.tower.total_floors", "for the towers"]),
         (["env.build=game"], ["env.id=ObstacleTower-v0"]),
     ],
 )

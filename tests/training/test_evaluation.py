@@ -60,6 +60,12 @@ def test_weights_from_the_practice_tower_fit_the_real_one(build):
     assert real.env == "ObstacleTower-v0" and len(real.episodes) == 3
 
 
+@pytest.mark.filterwarnings("ignore:.*render_mode")
+def test_an_environment_that_cannot_be_filmed_still_gets_its_score(capsys):
+    result = otc_agents.evaluate(Trainer(tiny(env__id="Counter-v0"), "run").train(), video=True)
+    assert (result.mean_return, result.film) == (15, []) and "cannot be filmed" in capsys.readouterr().err
+
+
 def test_a_video_has_a_frame_for_every_game_step():
     result = otc_agents.evaluate(Trainer(tiny("quick"), "run").train(), video=True)
     reader = imageio_ffmpeg.read_frames(str(save_video(result, "-a film: 1.mp4")))

@@ -1,5 +1,7 @@
 import json
 import re
+import signal
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -51,8 +53,8 @@ def test_it_learns_with_all_six_components_and_without_each(without):
 @pytest.mark.parametrize("clipped", [True, False])
 def test_the_replay_gets_true_transitions_and_no_others(clipped):
     settings = tiny(env__id="Counter-v0", agent__n_step=1, agent__clip_rewards=clipped, learning__starts_at=1e6)
-    with Trainer(settings, "run") as trainer:
-        trainer.train()
+    trainer = Trainer(settings, "run")
+    trainer.train()
     ids, batch = trainer.replay.sample(2000, 1, np.random.default_rng(0))
     assert len(set(ids)) == 400
     (episode, step, _), (next_episode, next_step, action) = batch.observations[:, 0].T, batch.next_observations[:, 0].T
@@ -93,11 +95,12 @@ def test_a_run_holds_what_the_manual_says():
 
 
 def test_a_resume_restores_the_schedules_the_optimizer_and_the_replay():
-    with Trainer(tiny(replay__capacity=150), "run") as first:
-        first.train(300)
+    first = Trainer(tiny(replay__capacity=150), "run")
+    first.train(300)
     with Trainer(tiny(replay__capacity=150, env__count=3), "run") as second:
         np.testing.assert_equal(second.state_dict()["agent"], first.state_dict()["agent"])
         np.testing.assert_equal(second.replay.columns, first.replay.columns)
+        first.replay.end(first.state_dict()["latest"])  # the episodes in progress are cut short
         np.testing.assert_equal(second.replay.tree, first.replay.tree)
         assert second.steps == 300 and second.seconds == pytest.approx(first.seconds)
         run = second.train()
@@ -111,6 +114,8 @@ def test_curves_do_not_double_back_after_a_lost_attempt():
         trainer.train(100)
     for path in contents("run/checkpoints").keys() - checkpoint.keys():
         path.unlink()  # as if it had been killed before it could save
+    with Path("run/logs/train.csv").open("a") as file:
+        file.write("\n1")  # a stray line, and a row cut short
     run = otc_agents.train("control", run="run", overrides=TINY | {"log.every_seconds": 1e-9})
     events = EventAccumulator("run/logs").Reload().Scalars("train/epsilon")
     assert run.training["step"].tolist() == [event.step for event in events] == list(range(4, 401, 4))
@@ -131,7 +136,24 @@ def test_max_hours_ends_a_run_and_counts_across_restarts():
 
     assert Trainer(tiny(max_hours=1.5), "run", [At(40, an_hour_passes)]).train(80).summary["status"] == "interrupted"
     summary = Trainer(tiny(max_hours=1.5), "run", [At(120, an_hour_passes)]).train().summary
-    assert (summary["status"], summary["steps"]) == ("finished", 124)
+    assert (summary["status"], summary["steps"]) == ("finished", 120)
+
+
+def test_a_signal_at_the_last_step_leaves_the_validation_for_the_next_time():
+    with pytest.raises(SystemExit, match="143"):
+        Trainer(tiny(), "run", [At(400, lambda _: signal.raise_signal(signal.SIGTERM))]).train()
+    assert Run("run").summary["status"] == "interrupted"
+    run = Trainer(tiny(), "run").train()
+    assert (run.summary["status"], run.summary["steps"], run.model("best").step) == ("finished", 400, 400)
+
+
+def test_closing_frees_the_replay():
+    with Trainer(tiny(), "run") as trainer:
+        trainer.train(40)
+        frames = weakref.ref(trainer.replay.columns["frames"])
+    assert frames() is None
+    with pytest.raises(InputError, match="closed"):
+        trainer.train()
 
 
 def test_a_callback_can_stop_training():

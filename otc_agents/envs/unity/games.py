@@ -17,8 +17,9 @@ class UnityGames:
         chosen = dict(zip(lanes.tolist(), parameters, strict=True))
         for lane, wanted in chosen.items():
             player = self.players.get(lane)
-            if player and player.total_floors != wanted.total_floors:
-                player.link.close()  # a running player cannot always change its height
+            # A running player cannot always change its height, and an interrupted one would answer a step late.
+            if player and (player.total_floors != wanted.total_floors or player.link.awaits_answer):
+                player.link.close()
             if not player or not player.link.close.alive:
                 self.players[lane] = Player(self.executable, self.timeout_seconds, wanted.total_floors)
         for lane, wanted in chosen.items():

@@ -52,6 +52,7 @@ class Link:
     def __init__(self, executable: Path, timeout_seconds: float) -> None:
         self.timeout_seconds = timeout_seconds
         self._mailbox = _Mailbox()
+        self.awaits_answer = False
         server = grpc.server(ThreadPoolExecutor(1), options=[("grpc.so_reuseport", 0)])
         service.add_UnityToExternalProtoServicer_to_server(self._mailbox, server)
         self.port = server.add_insecure_port("127.0.0.1:0")
@@ -72,13 +73,16 @@ class Link:
         server.start()
 
     def send(self, **unity_input: Any) -> None:
+        self.awaits_answer = True
         self._mailbox.orders.put(UnityMessageProto(header={"status": _OK}, unity_input=unity_input))
 
     def receive(self) -> Any:
         deadline = time.monotonic() + self.timeout_seconds
         while time.monotonic() < deadline:
             with suppress(queue.Empty):
-                return self._mailbox.news.get(timeout=0.1).unity_output
+                news = self._mailbox.news.get(timeout=0.1)
+                self.awaits_answer = False
+                return news.unity_output
             if self.process.poll() is not None:
                 raise self.failure(f"exited with status {self.process.returncode}")
         raise self.failure(f"did not answer in env.timeout_seconds={self.timeout_seconds:g}")

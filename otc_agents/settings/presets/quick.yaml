@@ -11,10 +11,10 @@ agent:
   encoder: small
   hidden_units: 256
   layer_norm: true
-  value_min: -4 # a tower pays nothing below zero, but other games do
-  value_max: 4
-  n_step: 7
-  gamma: 0.97
+  value_min: -3 # a tower pays nothing below zero, but other games do
+  value_max: 3
+  n_step: 5
+  gamma: 0.95
   noise_sigma: 0.25
   epsilon_start: 1
   epsilon_end: 0.02
@@ -23,12 +23,11 @@ learning:
   starts_at: 4000
   batch_size: 128
   steps_per_update: 32
-  target_every_updates: 100
-  rate: 6e-4
-  rate_decay: 0.4
-  rate_decay_steps: 200_000
+  target_every_updates: 50
+  rate: 5e-4
+  adam_epsilon: 3e-5
 replay:
-  capacity: 150_000
+  capacity: 80_000
 evaluation:
   every_steps: 50_000
   validation_episodes: 32

@@ -62,6 +62,13 @@ def test_the_tower_can_grow_again(build):
         assert env.reset(options={"starting-floor": 50})[1]["current_floor"] == 50
 
 
+def test_an_interrupted_step_does_not_make_later_answers_late(build):
+    with gymnasium.make(REAL, build=build) as env:
+        env.reset()
+        env.unwrapped.towers.games.players[0].order_step([0, 0, 0, 0])  # and its answer is never read
+        assert [env.reset()[1]["time_remaining"], env.step(0)[4]["time_remaining"]] == [3000, 2995]
+
+
 def test_players_of_168_pixels_run_side_by_side_on_loopback_alone(build, monkeypatch):
     monkeypatch.setenv("STAND_IN_SIZE", "168")
     envs = gymnasium.make_vec(REAL, num_envs=2, build=build.parent.parent)
