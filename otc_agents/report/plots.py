@@ -32,6 +32,7 @@ def learning_curve(run: Run) -> Figure:
     for axes in (scores, losses):
         axes.set(xlabel="steps", xlim=(0, None))
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        axes.locator_params("x", nbins=5)
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.25)
     return figure

@@ -31,7 +31,7 @@ _ADJUSTABLE = (
     "evaluation.epsilon",
     "evaluation.max_episode_steps",
 )
-_FILM_SECONDS = 90
+_FILM_SECONDS = 45
 
 
 @dataclass
@@ -39,7 +39,7 @@ class Evaluation:
     env: str
     step: int  # at which the weights were saved
     episodes: dict[int, Episode]  # by seed
-    film: list[np.ndarray] = field(default_factory=list, repr=False)  # of the first seed
+    film: list[np.ndarray] = field(default_factory=list, repr=False)  # of the first seeds, one after another
     frames_per_second: float = 0
 
     @property
@@ -77,15 +77,15 @@ def evaluate(run: Run | str | Path, overrides: Overrides = None, *, video: bool 
         result.episodes = play(network, settings, pool, seeds)
     if video:
         try:
-            result.film, result.frames_per_second = _film(network, settings, seeds[0])
+            result.film, result.frames_per_second = _film(network, settings, seeds)
         except InputError as error:  # the score still stands
             say(f"{settings.env.id} cannot be filmed: {error}")
     return result
 
 
-def _film(network: QNetwork, settings: Settings, seed: int) -> tuple[list[np.ndarray], float]:
+def _film(network: QNetwork, settings: Settings, seeds: Sequence[int]) -> tuple[list[np.ndarray], float]:
     with closing(evaluation_pool(settings, 1, filmed=True)) as pool:
-        play(network, settings, pool, [seed], lambda: len(pool.film) >= _FILM_SECONDS * pool.frames_per_second)
+        play(network, settings, pool, seeds, lambda: len(pool.film) >= _FILM_SECONDS * pool.frames_per_second)
     return pool.film, pool.frames_per_second
 
 

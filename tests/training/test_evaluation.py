@@ -71,5 +71,5 @@ def test_a_video_has_a_frame_for_every_game_step():
     reader = imageio_ffmpeg.read_frames(str(save_video(result, "-a film: 1.mp4")))
     assert next(reader)["size"] == (336, 336)
     frames = [np.frombuffer(frame, np.uint8).reshape(336, 336, 3) for frame in reader]
-    assert len(frames) == len(result.film) == 2 * 30
+    assert len(frames) == len(result.film) == 3 * 2 * 30  # episodes, frame skip, steps
     assert np.abs(frames[20].astype(int) - result.film[20]).mean() < 8

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from otc_agents.envs.games import RETRO_SIZE, View
+from otc_agents.envs.games import BRANCHES, RETRO_SIZE, View
 from otc_agents.envs.practice import camera, physics, textures, world
 from otc_agents.envs.practice.floors import build_floor
 from otc_agents.settings.tower import ResetParameters
@@ -14,6 +14,9 @@ class PracticeGames:
     def __init__(self, count: int) -> None:
         self.games = np.zeros(count, world.GAME)
         self._parameters: dict[int, ResetParameters] = {}
+        no_lanes = np.zeros(0, int)  # numba compiles now, and not in the first timed step
+        self.step(no_lanes, np.zeros((0, len(BRANCHES)), int))
+        self.look(no_lanes)
 
     def reset(self, lanes: np.ndarray, parameters: list[ResetParameters]) -> None:
         for lane, chosen in zip(lanes, parameters, strict=True):

@@ -1,5 +1,5 @@
 # The practice tower on a laptop's CPU, in minutes: all six components, on a small network and small frames.
-steps: 200_000
+steps: 180_000
 env:
   count: 32
   actions: six
@@ -9,7 +9,7 @@ env:
   frame_stack: 1
 agent:
   encoder: small
-  hidden_units: 256
+  hidden_units: 128
   layer_norm: true
   value_min: -3 # a tower pays nothing below zero, but other games do
   value_max: 3
@@ -29,7 +29,7 @@ learning:
 replay:
   capacity: 80_000
 evaluation:
-  every_steps: 50_000
+  every_steps: 45_000
   validation_episodes: 32
   epsilon: 0.01
 checkpoint:
