@@ -104,7 +104,7 @@ def test_a_resume_restores_the_schedules_the_optimizer_and_the_replay():
         np.testing.assert_equal(second.replay.tree, first.replay.tree)
         assert second.steps == 300 and second.seconds == pytest.approx(first.seconds)
         run = second.train()
-    assert run.training["epsilon"].iloc[-1] == pytest.approx(1 - 0.98 * (400 - 100) / 10_000)
+    assert run.training["epsilon"].iloc[-1] == pytest.approx(1 - 0.95 * (400 - 100) / 10_000)
 
 
 def test_curves_do_not_double_back_after_a_lost_attempt():

@@ -11,8 +11,9 @@ agent:
   value_min: -100
   value_max: 100
   clip_rewards: false
+  noise_sigma: 0.1
   epsilon_start: 1
-  epsilon_end: 0.02
+  epsilon_end: 0.05
   epsilon_steps: 10_000
 learning:
   starts_at: 1000
@@ -20,14 +21,15 @@ learning:
   steps_per_update: 8
   target_every_updates: 50
   rate: 1e-3
+  adam_epsilon: 1e-5
   rate_decay: 0.1
   rate_decay_steps: 100_000
 replay:
   capacity: 100_000
   correction_steps: 100_000
 evaluation:
-  every_steps: 5000
-  validation_episodes: 32
+  every_steps: 10_000
+  validation_episodes: 64
   epsilon: 0
 checkpoint:
   every_seconds: 60
