@@ -54,7 +54,7 @@ def train(
 def evaluate(
     run: Annotated[str, typer.Argument(metavar="RUN", help="A run's folder or gs:// address, or a model file.")],
     assignments: Assignments = None,
-    video: Annotated[bool, typer.Option("--video", help="Also film an episode, into this folder.")] = False,
+    video: Annotated[bool, typer.Option("--video", help="Also film it playing, into this folder.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Score a run's best model on unseen seeds."""

@@ -24,10 +24,9 @@ class Metrics:
         self.last_step: dict[str, int] = {}
         for table, columns in COLUMNS.items():
             lines = (folder.read(f"logs/{table}.csv") or b"").decode().splitlines(keepends=True)
-            whole = [(int(match[1]), line) for line in lines if (match := re.fullmatch(r"(\d+),.*\n", line))]
-            rows = [line for at, line in whole if at <= step]
-            self.last_step[table] = max((at for at, _ in whole if at <= step), default=0)
-            folder.write(f"logs/{table}.csv", "".join([",".join(columns) + "\n", *rows]).encode())
+            rows = [row for line in lines if (row := re.fullmatch(r"(\d+),.*\n", line)) and int(row[1]) <= step]
+            self.last_step[table] = max((int(row[1]) for row in rows), default=0)
+            folder.write(f"logs/{table}.csv", (",".join(columns) + "\n" + "".join(row[0] for row in rows)).encode())
         self.events = self.logs / f"events.out.tfevents.{time.time_ns()}"
         self._emit(Event(file_version="brain.Event:2"))
         self._emit(Event(step=step + 1, session_log=SessionLog(status=SessionLog.START)))

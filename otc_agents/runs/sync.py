@@ -27,7 +27,7 @@ class Sync:
     def start_from(self, remote: dict[str, str], bucket_wins: bool) -> None:
         """Downloads what the working copy lacks. If the bucket wins, the copy's differences go first."""
         remote = {name: checksum for name, checksum in remote.items() if _RUN_FILE.fullmatch(name)}
-        different = {name for name in self._list() if self._checksum(name) != remote.get(name)}
+        different = {name for name in self._list() if name not in remote or self._checksum(name) != remote[name]}
         if bucket_wins:
             # Manifests go first and come back last, so that a download cut short leaves no half checkpoint.
             for name in reversed(_in_order(different)):

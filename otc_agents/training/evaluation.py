@@ -64,7 +64,7 @@ class Evaluation:
 
 
 def evaluate(run: Run | str | Path, overrides: Overrides = None, *, video: bool = False) -> Evaluation:
-    """Plays a run's best model, or a model file, on the test seeds. `video` also films the first of them."""
+    """Plays a run's best model, or a model file, on the test seeds. `video` also films the first few."""
     model = load_model(run)
     settings = _settings_for(model, read_overrides(overrides))
     network = QNetwork(settings.agent, model.shape, model.action_count)

@@ -97,7 +97,9 @@ class Trainer:
     def evaluate(self, video: bool = False) -> Evaluation:
         """Scores the run's best model on the test seeds, with this trainer's device and build."""
         here = ("device", "env.build", "env.count", "env.timeout_seconds", "evaluation.episodes")
-        return evaluate(self.run, {key: self.settings.flat()[key] for key in here}, video=video)
+        return evaluate(
+            self.run, {key: value for key, value in self.settings.flat().items() if key in here}, video=video
+        )
 
     def stop(self) -> None:
         """From a callback: ends this call of `train` after the present iteration."""
