@@ -71,13 +71,14 @@ def evaluate(
         from otc_agents.report.video import save_video
 
         files["video"] = str(save_video(result, f"{stem}.mp4"))
-    if chart and result.mean_floor is None:
-        print(f"{result.env} has no floors to chart.", file=sys.stderr)
-    elif chart:
+    if chart:
         from otc_agents.report.plots import endings_chart
 
-        files["chart"] = str(Path(f"{stem}.png").absolute())
-        endings_chart(result).savefig(files["chart"])
+        try:
+            endings_chart(result).savefig(picture := Path(f"{stem}.png").absolute())
+            files["chart"] = str(picture)
+        except InputError as error:  # the score is still worth printing
+            print(error, file=sys.stderr)
     for kind, path in files.items():
         print(f"{kind.capitalize()}: {path}", file=sys.stderr)
     if protocol and not as_json:

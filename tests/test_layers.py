@@ -1,4 +1,5 @@
 import ast
+from graphlib import TopologicalSorter
 
 from tests.support.toys import ROOT
 
@@ -12,8 +13,11 @@ LAYERS = [
 ]
 
 
-def imports(path):
-    for node in ast.walk(ast.parse(path.read_text())):
+def imports(path, for_types=True):
+    tree = ast.parse(path.read_text())
+    if not for_types:
+        tree.body = [part for part in tree.body if not ast.unparse(part).startswith("if TYPE_CHECKING")]
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -30,3 +34,14 @@ def test_imports_run_one_way():
             package, other, *_ = *name.split("."), None
             if package == "otc_agents":
                 assert other == own or height.get(other, len(LAYERS)) < height[own], f"{path} imports {name}"
+
+
+def test_no_module_needs_itself_even_by_a_late_import():
+    paths = (ROOT / "otc_agents").rglob("*.py")
+    modules = {".".join(path.relative_to(ROOT).with_suffix("").parts): path for path in paths}
+    needs = {
+        module: {name if name in modules else name.rpartition(".")[0] for name in imports(path, for_types=False)}
+        for module, path in modules.items()
+    }
+    order = list(TopologicalSorter(needs).static_order())  # which raises at a cycle, and names it
+    assert order.index("otc_agents.envs.pool") < order.index("otc_agents.training.trainer")

@@ -12,7 +12,7 @@ from otc_agents.agent.hardware import seeded
 from otc_agents.agent.losses import project
 from otc_agents.agent.network import QNetwork
 from otc_agents.agent.replay import Replay
-from otc_agents.envs.pool import make_pool
+from otc_agents.envs.pools import make_pool
 from otc_agents.report.plots import COLOURS, Picture, tidy
 from otc_agents.settings import Settings
 from otc_agents.settings.tower import THEMES

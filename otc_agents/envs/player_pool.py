@@ -6,8 +6,9 @@ from typing import cast
 import numpy as np
 
 from otc_agents.console import say
-from otc_agents.envs.pool import NO_LANES, Outcome, Starts, TowerPool
+from otc_agents.envs.pool import NO_LANES, Outcome, Starts
 from otc_agents.envs.threads import Job, Threads
+from otc_agents.envs.tower_pool import TowerPool
 from otc_agents.envs.unity.games import UnityGames
 from otc_agents.envs.unity.link import PlayerError, UnfitPlayerError
 from otc_agents.settings.schema import EnvSettings

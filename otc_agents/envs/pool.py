@@ -5,7 +5,6 @@ Nothing here resets by itself: the caller sees an episode's true last frame, and
 So no transition can ever join two episodes.
 """
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -15,10 +14,7 @@ import torch
 from PIL import Image
 from torch.nn.functional import interpolate
 
-from otc_agents.envs.games import RETRO_SIZE, STEPS_A_SECOND
-from otc_agents.envs.towers import ACTION_SETS, BAR_ROWS, Towers, mirror_images, retro
 from otc_agents.settings.schema import EnvSettings
-from otc_agents.settings.tower import OBSTACLE_TOWER, PRACTICE_TOWER
 
 NO_LANES = np.zeros(0, int)
 
@@ -118,50 +114,3 @@ class Pool(ABC):
         blur = max(height, width) > 2 * size  # or else some pixels, perhaps a ball, would be skipped
         resized = interpolate(torch.from_numpy(pictures).movedim(-1, 1), size, mode="bilinear", antialias=blur)
         return resized.movedim(1, -1).numpy()
-
-
-def make_pool(settings: EnvSettings, rng: np.random.Generator, filmed: bool = False) -> Pool:
-    if settings.id == PRACTICE_TOWER:
-        return TowerPool(settings, rng, filmed)
-    if settings.id == OBSTACLE_TOWER:
-        from otc_agents.envs.player_pool import PlayerPool
-
-        return PlayerPool(settings, rng, filmed)
-    from otc_agents.envs.gymnasium_pool import GymnasiumPool
-
-    return GymnasiumPool(settings, rng, filmed)
-
-
-class TowerPool(Pool):
-    frames_per_second = 2 * STEPS_A_SECOND
-
-    def __init__(self, settings: EnvSettings, rng: np.random.Generator, filmed: bool) -> None:
-        super().__init__(settings, rng, filmed)
-        self.towers = Towers(settings)
-        self.actions = ACTION_SETS[settings.actions]
-        self.action_count, self.mirrored_actions = len(self.actions), mirror_images(self.actions)
-        self.bar_rows = math.ceil(BAR_ROWS * settings.frame_size / RETRO_SIZE)
-        self.starting_floors = np.full(settings.count, settings.tower.starting_floor)  # by lane
-
-    def reset(self, lanes: np.ndarray, seeds: Sequence[int] | None = None) -> np.ndarray:
-        usual = self.settings.tower.starting_floor
-        changes = [
-            {} if floor == usual else {"starting_floor": floor} for floor in self.starting_floors[lanes].tolist()
-        ]
-        if seeds is not None:
-            changes = [change | {"tower_seed": seed} for change, seed in zip(changes, seeds, strict=True)]
-        self.towers.reset(lanes, [self.rng] * len(lanes), changes)
-        return self._shrink(retro(self.towers.games.look(lanes)))
-
-    def step(self, lanes: np.ndarray, actions: np.ndarray) -> Outcome:
-        rewards, over = self.towers.step(lanes, self.actions[actions], self.settings.frame_skip, self._watch)
-        view = self.towers.games.look(lanes)
-        frames, truncated = self._shrink(retro(view)), np.zeros(len(over), bool)
-        return Outcome(lanes, frames, rewards, over, truncated, view.floor, view.time, view.keys)
-
-    def close(self) -> None:
-        self.towers.games.close()
-
-    def _watch(self) -> None:
-        if self.filmed:
-            self.film.append(self.towers.portrait(0))

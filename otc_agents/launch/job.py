@@ -39,6 +39,12 @@ class Job(NamedTuple):
         return Settings.load(overrides=self.overrides)
 
 
+def overrides_for_host(overrides: dict[str, Any], has_gpu: bool) -> dict[str, Any]:
+    """With their proper types. On a host that is paid for its GPU, `auto` would take the CPU if the driver broke."""
+    settings = Settings.load(overrides=overrides)
+    return settings.chosen(overrides) | ({"device": "cuda"} if has_gpu and settings.device == "auto" else {})
+
+
 def execute(job: Job, echo: TextIO | None = None) -> str | None:
     """Returns what went wrong, if anything did. After a signal, it raises once the run and its report are saved."""
     with (signals := StopSignals()).deferred(), tempfile.TemporaryDirectory() as folder:

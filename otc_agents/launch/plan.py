@@ -52,7 +52,7 @@ def plan(sweep: Sweep) -> list[Task]:
                 can_load(settings.warm_start)
         except InputError as error:
             raise InputError(f"{name}: {error}") from None
-        memory = _PROCESS_BYTES + settings.replay.capacity * game.frame_bytes + needs.memory_beside_replay(settings)
+        memory = _PROCESS_BYTES + needs.memory_bytes(settings, game)
         stored = needs.stored_replay_bytes(settings, game), weight_bytes(settings.agent, env.frame_stack, game)
         cores = env.count if env.id == OBSTACLE_TOWER else 1
         tasks.append(Task(name, jobs[name], writer, cores, memory, stored[0], stored[1] + _REPORT_BYTES))

@@ -17,7 +17,7 @@ from packaging.specifiers import SpecifierSet
 from otc_agents.envs.games import PLAYER_LIBRARIES
 from otc_agents.errors import InputError, OtcError
 from otc_agents.launch import kit
-from otc_agents.launch.job import Job
+from otc_agents.launch.job import Job, overrides_for_host
 from otc_agents.launch.plan import is_done
 from otc_agents.runs.writer import RunWriter
 from otc_agents.settings import Settings
@@ -38,6 +38,7 @@ GPUS = {
 _BUILT_IN = {"g2": "l4", "a2-highgpu": "a100", "a2-ultragpu": "a100-80gb", "a3-highgpu": "h100"}
 _DISPLAY = ("xvfb", "libgl1-mesa-dri", *PLAYER_LIBRARIES.split())
 _MANY_GPUS = r"g2-standard-(24|48|96)|.*-([248]|16)g"
+_GB_A_CORE = 3.7  # of a standard machine, less the system's share
 _FORMS = {
     "project": (r"[a-z0-9][a-z0-9.:-]+", "my-project"),
     "region": (r"[a-z]+-[a-z]+\d+", "us-central1"),
@@ -65,7 +66,6 @@ class Submission:
 
     def __init__(self, overrides: dict[str, Any], run: str, place: Placement) -> None:
         settings = Settings.load(overrides=overrides)
-        overrides = settings.chosen(overrides)
         _check_placement(place)
         _check_settings(settings, place.image)
         if place.image == IMAGE:
@@ -73,11 +73,9 @@ class Submission:
         split_address(run)
         self.settings, self.run, self.place = settings, run.rstrip("/"), place
         self._gpu = _gpu_of(place)
-        if self._gpu and settings.device == "auto":  # which would take the CPU if the driver did not suit
-            overrides = overrides | {"device": "cuda"}
-        elif not self._gpu and settings.device.startswith("cuda"):
+        if not self._gpu and settings.device.startswith("cuda"):
             raise InputError(f"device={settings.device}, but the job has no GPU. Set --gpu, or device=auto.")
-        wheel, job = kit.pack(), json.dumps(Job(None, overrides)._asdict())
+        wheel, job = kit.pack(), json.dumps(Job(None, overrides_for_host(overrides, bool(self._gpu)))._asdict())
         files = {wheel.name: wheel.content, "constraints.txt": wheel.constraints.encode(), "job.json": job.encode()}
         self._package = kit.zipped(files)
         self._package_name = f".vertex/{hashlib.sha256(self._package).hexdigest()[:16]}.zip"
@@ -197,16 +195,10 @@ def _check_game(settings: Settings, machine: str) -> None:
     from otc_agents.training import needs  # torch is slow to import
 
     env, game = settings.env, needs.game_of(settings.env, settings.agent.memory_steps)
-    if (
-        env.id not in TOWERS
-        and "ALE/" not in env.id
-        and "classic_control" not in str(gymnasium.spec(env.id).entry_point)
-    ):
+    if not (env.id in TOWERS or "ALE/" in env.id or "classic_control" in str(gymnasium.spec(env.id).entry_point)):
         raise InputError(f"The job would lack the packages of {env.id}. Install them in an image, and set --image.")
-    need = (settings.replay.capacity * game.frame_bytes + needs.memory_beside_replay(settings)) / 1e9
-    if (cores := re.search(r"-standard-(\d+)$", machine)) and need > 3.7 * int(
-        cores[1]
-    ):  # GB a core, less the system's
+    need, cores = needs.memory_bytes(settings, game) / 1e9, re.search(r"-standard-(\d+)$", machine)
+    if cores and need > _GB_A_CORE * int(cores[1]):
         raise InputError(
             f"The run needs {need:.0f} GB, more than {machine} has. Choose a larger, or lower replay.capacity."
         )

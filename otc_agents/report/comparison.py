@@ -14,10 +14,11 @@ from matplotlib.figure import Figure
 from pandas import DataFrame, Series
 
 from otc_agents.errors import InputError
-from otc_agents.report.plots import COLOURS, Picture, score_column, tidy
+from otc_agents.report.plots import COLOURS, Picture, tidy
 from otc_agents.report.tables import settings_of
 from otc_agents.runs.run import Run, find_runs
 from otc_agents.settings.schema import PLAYER_KEYS
+from otc_agents.settings.tower import score_column
 from otc_agents.stores import READS_AT_ONCE
 from otc_agents.training.confidence import margin_of_95
 

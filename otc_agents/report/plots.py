@@ -10,7 +10,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from otc_agents.errors import InputError
 from otc_agents.runs.run import Run
-from otc_agents.settings.tower import TOWERS
+from otc_agents.settings.tower import score_column
 
 if TYPE_CHECKING:  # a curve has no need of torch
     from otc_agents.training.scores import Evaluation
@@ -29,10 +29,6 @@ class Picture(Figure):
         png = io.BytesIO()
         self.savefig(png, format="png")
         return png.getvalue()
-
-
-def score_column(env_id: str) -> str:
-    return "mean_floor" if env_id in TOWERS else "mean_return"
 
 
 def tidy(axes: Axes, **labels: Any) -> None:

@@ -71,7 +71,7 @@ class WandbLink:
     ) -> None:
         wanted = settings.wandb
         self._identity = wanted.model_dump(include={"project", "entity"})
-        self._identity |= {"id": wanted.id or run_id, "name": wanted.name or name}
+        self._identity |= {"id": run_id, "name": wanted.name or name}
         self._config = settings.model_dump(mode="json")
         self._folder, self._logged_until = folder.absolute(), logged_until
         self._entries: list[Entry] = [(step, table, values) for table, step, values in rows]

@@ -20,6 +20,11 @@ VALIDATION_SEEDS = range(2001, 3001)  # the best model is chosen on these
 HELD_OUT_SEEDS = range(TEST_SEEDS.start, VALIDATION_SEEDS.stop)
 
 
+def score_column(env_id: str) -> str:
+    """The metric that counts as the score."""
+    return "mean_floor" if env_id in TOWERS else "mean_return"
+
+
 class ResetParameters(Section):
     tower_seed: int = Field(-1, ge=-1, le=99_999, description="Which tower; -1 or 99999 draws one an episode")
     starting_floor: int = Field(0, ge=0, le=99, description="Floor on which an episode starts")

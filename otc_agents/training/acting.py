@@ -8,7 +8,8 @@ from otc_agents.agent.curiosity import Curiosity
 from otc_agents.agent.links import NONE
 from otc_agents.agent.rainbow import Rainbow
 from otc_agents.agent.replay import Replay
-from otc_agents.envs.pool import Outcome, TowerPool
+from otc_agents.envs.pool import Outcome
+from otc_agents.envs.tower_pool import TowerPool
 from otc_agents.training.coaching import Curriculum, Shaping
 from otc_agents.training.episodes import Episode, Playing
 

@@ -15,7 +15,7 @@ from otc_agents import machine
 from otc_agents.agent import hardware, proof
 from otc_agents.agent.rainbow import DivergedError
 from otc_agents.console import say
-from otc_agents.envs.pool import make_pool
+from otc_agents.envs.pools import make_pool
 from otc_agents.errors import InputError, OtcError
 from otc_agents.runs import wandb_link
 from otc_agents.runs.writer import RunWriter

@@ -3,7 +3,8 @@
 import numpy as np
 
 from otc_agents.envs.games import ORB_TIME
-from otc_agents.envs.pool import Outcome, TowerPool
+from otc_agents.envs.pool import Outcome
+from otc_agents.envs.tower_pool import TowerPool
 from otc_agents.settings import Settings
 from otc_agents.training.episodes import Playing
 
@@ -21,7 +22,8 @@ class Shaping:
         comparable = (self.playing.lengths[lanes] > 1) & (step.floors == self._floors[lanes])
         keys = (step.keys - self._keys[lanes]).clip(min=0)
         orbs = (step.clocks - self._clocks[lanes]).clip(min=0) / ORB_TIME
-        died = np.array([self.playing.ending(lane) == "died" for lane in lanes])
+        died = step.terminated.copy()
+        died[died] = [self.playing.ending(lane) == "died" for lane in lanes[died]]
         self._keys[lanes], self._clocks[lanes], self._floors[lanes] = step.keys, step.clocks, step.floors
         return comparable * (settings.key * keys + settings.time * orbs) - settings.death * died
 

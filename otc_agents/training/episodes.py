@@ -1,6 +1,5 @@
 """Plays episodes side by side, and keeps their observations and scores."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -27,12 +26,6 @@ def averages(episodes: Sequence[Episode]) -> dict[str, float]:
         "episodes": len(episodes),
         **dict(zip(("mean_return", "mean_length", "mean_floor"), means, strict=True)),
     }
-
-
-def score_of(means: dict[str, float]) -> tuple[str, float]:
-    """What counts as the score, and its value."""
-    name = "return" if math.isnan(means["mean_floor"]) else "floor"
-    return name, means[f"mean_{name}"]
 
 
 class Playing:

@@ -15,8 +15,9 @@ from tqdm import tqdm
 from otc_agents import console
 from otc_agents.errors import InputError
 from otc_agents.runs.metrics import ACTIVITIES, COLUMNS
+from otc_agents.settings.tower import score_column
 from otc_agents.training.callbacks import Callback, Every
-from otc_agents.training.episodes import Episode, averages, score_of
+from otc_agents.training.episodes import Episode, averages
 
 if TYPE_CHECKING:
     from otc_agents.training.trainer import Trainer
@@ -119,7 +120,8 @@ class Logging(Callback):
             trainer.metrics.histogram("train/actions", trainer.steps, *np.histogram(actions, edges))
             rewards = rewards[np.isfinite(rewards)].astype(np.float32).astype(float)  # so that the bins have a width
             trainer.metrics.histogram("train/rewards", trainer.steps, *np.histogram(rewards, _REWARD_BINS))
-        self._show(trainer, "mean {} {:.2f}".format(*score_of(row)) if self.episodes else "", speed)
+        score = score_column(trainer.settings.env.id)
+        self._show(trainer, f"{score.replace('_', ' ')} {row[score]:.2f}" if self.episodes else "", speed)
         self.episodes = []
         self._begin_interval(trainer)
         return row

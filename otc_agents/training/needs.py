@@ -9,7 +9,7 @@ import torch
 from otc_agents.agent import memory
 from otc_agents.agent.network import QNetwork
 from otc_agents.agent.replay import bytes_per_frame
-from otc_agents.envs.pool import make_pool
+from otc_agents.envs.pools import make_pool
 from otc_agents.envs.towers import ACTION_SETS
 from otc_agents.settings import Settings
 from otc_agents.settings.schema import AgentSettings, EnvSettings
@@ -44,6 +44,10 @@ def memory_beside_replay(settings: Settings) -> int:
     env = settings.env
     validating = min(env.count, settings.evaluation.validation_episodes)  # it starts players of its own
     return _HEADROOM_BYTES + (env.id == OBSTACLE_TOWER) * (env.count + validating) * _PLAYER_BYTES
+
+
+def memory_bytes(settings: Settings, game: Game) -> int:
+    return settings.replay.capacity * game.frame_bytes + memory_beside_replay(settings)
 
 
 def stored_replay_bytes(settings: Settings, game: Game) -> int:

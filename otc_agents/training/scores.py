@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from otc_agents.settings.tower import score_column
 from otc_agents.training.confidence import margin_of_95
-from otc_agents.training.episodes import ENDINGS, averages, score_of
+from otc_agents.training.episodes import ENDINGS, averages
 from otc_agents.training.trials import Trial
 
 
@@ -32,7 +33,7 @@ class Evaluation:
     @property
     def score(self) -> float:
         """The mean floor on a tower, and the mean return elsewhere."""
-        return _score(self.episodes)
+        return self._score(self.episodes)
 
     @property
     def interval(self) -> tuple[float, float] | None:
@@ -41,7 +42,7 @@ class Evaluation:
         groups = groups if len(groups) > 1 else [[trial] for trial in self.episodes]
         if len(groups) < 2:
             return None
-        margin = margin_of_95(float(np.std([_score(trials) for trials in groups], ddof=1)), len(groups))
+        margin = margin_of_95(float(np.std([self._score(trials) for trials in groups], ddof=1)), len(groups))
         return self.score - margin, self.score + margin
 
     @property
@@ -61,6 +62,9 @@ class Evaluation:
         played = f"{count} episodes of the {protocol} protocol" if protocol else f"{count} unseen seeds"
         return f"{self.env}: {scores} over {played} (weights of step {self.step:,})"
 
+    def _score(self, trials: list[Trial]) -> float:
+        return _means(trials)[score_column(self.env)]
+
     def _by_seed(self) -> dict[int, list[Trial]]:
         groups = defaultdict(list)
         for trial in self.episodes:
@@ -78,7 +82,3 @@ class Evaluation:
 def _means(trials: list[Trial]) -> dict[str, float]:
     means = averages([trial.episode for trial in trials])
     return {name: value for name, value in means.items() if name != "mean_floor" or not math.isnan(value)}
-
-
-def _score(trials: list[Trial]) -> float:
-    return score_of(averages([trial.episode for trial in trials]))[1]

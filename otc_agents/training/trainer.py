@@ -17,7 +17,7 @@ from otc_agents.agent.engines import Plain
 from otc_agents.agent.rainbow import Lesson, Rainbow
 from otc_agents.agent.replay import Batch, Replay
 from otc_agents.console import say
-from otc_agents.envs.pool import make_pool
+from otc_agents.envs.pools import make_pool
 from otc_agents.errors import InputError, OtcError
 from otc_agents.runs.metrics import Metrics
 from otc_agents.runs.run import Model, Run

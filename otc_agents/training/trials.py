@@ -9,7 +9,8 @@ import numpy as np
 from otc_agents.agent.network import QNetwork
 from otc_agents.agent.policy import choose_actions
 from otc_agents.console import say
-from otc_agents.envs.pool import Pool, make_pool
+from otc_agents.envs.pool import Pool
+from otc_agents.envs.pools import make_pool
 from otc_agents.settings import Settings
 from otc_agents.training.episodes import Episode, Playing
 

@@ -10,9 +10,9 @@ import numpy as np
 from PIL import Image
 
 from otc_agents.console import say
-from otc_agents.settings.tower import VALIDATION_SEEDS
+from otc_agents.settings.tower import VALIDATION_SEEDS, score_column
 from otc_agents.training.callbacks import Callback
-from otc_agents.training.episodes import Episode, Playing, averages, score_of
+from otc_agents.training.episodes import Episode, Playing, averages
 from otc_agents.training.trials import evaluation_pool, play
 
 if TYPE_CHECKING:
@@ -56,10 +56,11 @@ class Validation(Callback):
         trainer.metrics.write("evaluation", trainer.steps, row)
         if film:
             trainer.metrics.video("evaluation/video", trainer.steps, _gif(film))
-        name, score = score_of(row)
+        column = score_column(settings.env.id)
+        name, score = column.replace("_", " "), row[column]
         if is_best := trainer.best_score is None or score >= trainer.best_score:
             trainer.best_score = score
-        say(f"Validation at step {trainer.steps:,}: mean {name} {score:.2f} (best {trainer.best_score:.2f})")
+        say(f"Validation at step {trainer.steps:,}: {name} {score:.2f} (best {trainer.best_score:.2f})")
         for callback in reversed(trainer.callbacks):  # the models are safe before a user's code runs
             callback.on_validation(trainer, Validated(score, is_best, episodes))
 

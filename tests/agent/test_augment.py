@@ -7,7 +7,7 @@ from otc_agents import Settings
 from otc_agents.agent import memory
 from otc_agents.agent.augment import augment
 from otc_agents.agent.proof import random_batch
-from otc_agents.envs.pool import make_pool
+from otc_agents.envs.pools import make_pool
 from otc_agents.envs.practice import world
 from otc_agents.envs.towers import ACTION_SETS, mirror_images
 from otc_agents.settings.ingredients import AugmentSettings

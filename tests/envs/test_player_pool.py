@@ -12,7 +12,7 @@ import pytest
 
 from otc_agents import Callback, Run, Trainer
 from otc_agents.envs.player_pool import Health
-from otc_agents.envs.pool import make_pool
+from otc_agents.envs.pools import make_pool
 from otc_agents.envs.unity.build import install
 from otc_agents.envs.unity.link import PlayerError
 from otc_agents.training.checks import Checks

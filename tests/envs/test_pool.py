@@ -2,7 +2,7 @@ import gymnasium
 import numpy as np
 import pytest
 
-from otc_agents.envs.pool import make_pool
+from otc_agents.envs.pools import make_pool
 from otc_agents.errors import InputError
 from tests.support.toys import tiny
 

@@ -7,7 +7,7 @@ import pytest
 
 import otc_agents
 from otc_agents import Trainer
-from otc_agents.envs.pool import make_pool
+from otc_agents.envs.pools import make_pool
 from otc_agents.envs.practice.games import PracticeGames
 from otc_agents.errors import InputError
 from otc_agents.report.plots import endings_chart
@@ -82,7 +82,7 @@ def test_a_protocol_that_cannot_be_followed_is_refused():
 
 def scored(floors_by_seed, ending=lambda _: "died"):
     trials = [Trial(seed, Episode(0, 1, each), ending(each)) for seed, all in floors_by_seed.items() for each in all]
-    return Evaluation("tower", 0, trials, {"protocol": None})
+    return Evaluation("PracticeTower-v0", 0, trials, {"protocol": None})
 
 
 @pytest.mark.parametrize(("seeds", "t"), [(2, 12.706), (5, 2.776), (20, 2.093), (1000, 1.962)])

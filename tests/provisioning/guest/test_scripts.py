@@ -14,8 +14,10 @@ from importlib.metadata import version
 from pathlib import Path
 
 import pytest
+import yaml
 
 from otc_agents import Trainer
+from otc_agents.envs.games import PLAYER_LIBRARIES
 from tests.provisioning.guest.machine import PROVISIONING, playbook, run
 from tests.support.namespace import isolated
 from tests.support.toys import ROOT, TINY, tiny
@@ -249,3 +251,8 @@ def test_a_run_that_is_too_long_for_the_limit_says_so():
     Path("runs/long/logs/train.csv").write_text("steps_per_second,loss\n99,\n,0.5\n10,\n")
     said = job("status").stdout
     assert "NOT likely to fit the 20.0 hours" in said and "otc_max_hours=121" in said
+
+
+def test_a_host_gets_every_library_that_the_player_loads():
+    defaults = yaml.safe_load((PROVISIONING / "roles/display/defaults/main.yml").read_text())
+    assert set(PLAYER_LIBRARIES.split()) <= set(defaults["display_packages"])

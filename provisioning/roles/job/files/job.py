@@ -15,6 +15,7 @@ from pathlib import Path
 from job_state import JOB, PROGRESS, await_learning, describe, read, write
 
 from otc_agents.errors import OtcError
+from otc_agents.launch.job import overrides_for_host
 from otc_agents.runs.writer import RunWriter
 from otc_agents.settings import Settings
 from otc_agents.stores import open_store
@@ -75,9 +76,7 @@ def plan_sweep(given):
 
 
 def for_this_host(overrides, given):
-    settings = Settings.load(overrides=overrides)
-    on_gpu = given["gpu"] and settings.device == "auto"  # auto would take the CPU if the driver broke
-    return settings.chosen(overrides) | ({"device": "cuda"} if on_gpu else {}), settings
+    return overrides_for_host(overrides, given["gpu"]), Settings.load(overrides=overrides)
 
 
 def placed(name, given):
