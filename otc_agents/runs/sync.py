@@ -31,7 +31,7 @@ class Sync:
     def __init__(self, checkpoints: Checkpoints, claim: Claim, summary: Callable[[], dict[str, Any]]) -> None:
         self.checkpoints, self.claim, self.summary = checkpoints, claim, summary
         self.folder, self.bucket = checkpoints.folder, claim.bucket
-        self.error: OtcError | None = None  # the latest, until the bucket works again
+        self._errors: dict[Callable, OtcError] = {}  # each thread's latest, until it works again
         self.lost: ClaimLostError | None = None
         self.progress_at = 0.0
         self._generations: dict[str, int] = {}  # of the bucket's files
@@ -41,6 +41,10 @@ class Sync:
         self._wake, self._stop = threading.Event(), threading.Event()
         self._threads: list[threading.Thread] = []
         self._finishing = self.finished = False
+
+    @property
+    def error(self) -> OtcError | None:
+        return next(iter(self._errors.copy().values()), None)
 
     def download(self, same_run: bool, ours_is_ahead: bool) -> None:
         """Fetches what the working copy lacks. Unless it is ahead of the bucket, its differences go first."""
@@ -77,7 +81,7 @@ class Sync:
         for thread in self._threads:
             thread.join()
         self._stop.clear()
-        self._finishing, self.finished, self.error = False, False, None
+        self._finishing, self.finished, self._errors = False, False, {}
         self._upload(["config.yaml"])
         rounds = {self._send_logs: self._stop, self._send_checkpoint: self._wake}
         self._threads = [threading.Thread(target=self._repeat, args=each, daemon=True) for each in rounds.items()]
@@ -106,6 +110,7 @@ class Sync:
                 try:
                     self._check_stop()
                     send()
+                    self._errors.pop(send, None)
                     pause = self.claim.BEAT_SECONDS
                 except ClaimLostError as error:
                     self.lost = error
@@ -113,13 +118,12 @@ class Sync:
                 except Exception as error:  # a dead thread would leave the run unsynced without a word
                     if not self.error:
                         say(f"Syncing is behind, and will catch up. {error}")
-                    self.error, pause = OtcError(error), self.claim.BEAT_SECONDS / 5
+                    self._errors[send], pause = OtcError(error), self.claim.BEAT_SECONDS / 5
 
     def _send_logs(self) -> None:
         if not self._finishing:
             self.claim.publish(self._progress())
             self._upload_logs()
-            self.error = None
 
     def _send_checkpoint(self) -> None:
         finishing = self._finishing  # read first: all that came before it is on disk

@@ -56,7 +56,7 @@ class Saving(Callback):
             if not isinstance(failure, DivergedError | ClaimLostError):
                 self._save(trainer, as_artifact=True)
                 writer.checkpoints.wait()
-        except OSError as error:
+        except Exception as error:  # a failed GPU gives no weights, but the last checkpoint must still be synced
             failure = failure or error
         if isinstance(failure, OSError) and failure.errno in (errno.ENOSPC, errno.EDQUOT):
             failure = OtcError(f"The disk of {writer.folder.path} is full. Free some space, and the run can resume.")

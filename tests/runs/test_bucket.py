@@ -104,6 +104,36 @@ def test_logs_and_checkpoints_arrive_during_training_and_catch_up_after_an_outag
     assert run.summary["status"] == "finished" and "Syncing is behind" in capsys.readouterr().err
 
 
+def test_a_bucket_that_takes_logs_and_no_checkpoint_is_reported_once(bucket, hurried, capsys):
+    gateway = bucket.gateway
+
+    def refusals():
+        return sum(status == 400 for *_, status in gateway.requests)
+
+    def recovery(_):
+        wait_until(lambda: refusals() > 20)  # several rounds of the logs
+        gateway.refusal = None
+
+    gateway.refusal, gateway.refuses = 400, lambda name: "/model/" in name
+    run = Trainer(tiny(checkpoint__every_seconds=1e-9), bucket.address("run"), [At(200, recovery)]).train()
+    assert run.summary["status"] == "finished" and capsys.readouterr().err.count("Syncing is behind") == 1
+
+
+def test_a_gpu_that_fails_leaves_the_last_checkpoint_and_the_cause_in_the_bucket(bucket, monkeypatch):
+    def fail(*_):
+        raise RuntimeError("CUDA error: unspecified launch failure")
+
+    def break_the_gpu(trainer):
+        monkeypatch.setattr(trainer.agent, "weights", fail)
+        fail()
+
+    with pytest.raises(RuntimeError, match="CUDA error"):
+        Trainer(tiny(checkpoint__every_seconds=1e-9), bucket.address("run"), [At(200, break_the_gpu)]).train()
+    summary = Run(bucket.address("run")).summary
+    assert (summary["status"], summary["error"]) == ("failed", "RuntimeError: CUDA error: unspecified launch failure")
+    assert 0 < summary["checkpoint_step"] < 200
+
+
 def test_a_slow_checkpoint_is_finished_though_newer_ones_come_and_holds_up_no_log(bucket, hurried):
     run, gateway = Run(bucket.address("run")), bucket.gateway
     gateway.hold = lambda method, name: method == "POST" and "/state-" in name

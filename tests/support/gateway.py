@@ -25,6 +25,7 @@ class Gateway(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.emulator, self.url = emulator, f"http://127.0.0.1:{self.server_port}"
         self.refusal = None  # a status with which to answer everything
+        self.refuses = lambda name: True  # which objects that is for
         self.fault_rate, self.stall_seconds = 0, 0  # 429, 503, stalls and lost answers
         self.hold = lambda method, name: False  # requests wait for as long as this is true
         self.held = 0
@@ -60,7 +61,8 @@ class _Handler(BaseHTTPRequestHandler):
         fault = gateway.rng.choice([429, 503, "stall", "lost"]) if gateway.rng.random() < gateway.fault_rate else None
         if fault == "stall":
             time.sleep(gateway.stall_seconds)
-        status, headers, content = gateway.refusal or (fault if fault in (429, 503) else None), {}, b"{}"
+        refusal = gateway.refusal if gateway.refuses(name) else None
+        status, headers, content = refusal or (fault if fault in (429, 503) else None), {}, b"{}"
         if re.fullmatch(r"/storage/v1/b/[^/]+", url.path):
             status = 403
         with _ONE_AT_A_TIME:
