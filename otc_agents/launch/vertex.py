@@ -21,7 +21,8 @@ from otc_agents.launch.job import Job, overrides_for_host
 from otc_agents.launch.plan import is_done
 from otc_agents.runs.writer import RunWriter
 from otc_agents.settings import Settings
-from otc_agents.settings.sources import nearest
+from otc_agents.settings.schema import EnvSettings
+from otc_agents.settings.sources import nearest, read_preset
 from otc_agents.settings.tower import OBSTACLE_TOWER, TOWERS
 from otc_agents.stores import split_address
 
@@ -39,6 +40,7 @@ _BUILT_IN = {"g2": "l4", "a2-highgpu": "a100", "a2-ultragpu": "a100-80gb", "a3-h
 _DISPLAY = ("xvfb", "libgl1-mesa-dri", *PLAYER_LIBRARIES.split())
 _MANY_GPUS = r"g2-standard-(24|48|96)|.*-([248]|16)g"
 _GB_A_CORE = 3.7  # of a standard machine, less the system's share
+_ATARI = "ale_py:"
 _FORMS = {
     "project": (r"[a-z0-9][a-z0-9.:-]+", "my-project"),
     "region": (r"[a-z]+-[a-z]+\d+", "us-central1"),
@@ -69,7 +71,7 @@ class Submission:
         _check_placement(place)
         _check_settings(settings, place.image)
         if place.image == IMAGE:
-            _check_game(settings, place.machine)
+            _check_game(settings, overrides, place.machine)
         split_address(run)
         self.settings, self.run, self.place = settings, run.rstrip("/"), place
         self._gpu = _gpu_of(place)
@@ -83,7 +85,10 @@ class Submission:
     @property
     def request(self) -> dict[str, Any]:
         place, env = self.place, self.settings.env
-        arguments = [quote(f"{self.run}/{self._package_name}", ":/"), "ale-py" if "ALE/" in env.id else "gymnasium"]
+        arguments = [
+            quote(f"{self.run}/{self._package_name}", ":/"),
+            "ale-py" if env.id.startswith(_ATARI) else "gymnasium",
+        ]
         container = {
             "imageUri": place.image,
             "command": ["python3", "-c", Path(__file__).with_name("vertex_start.py").read_text()],
@@ -183,7 +188,7 @@ def _check_settings(settings: Settings, image: str) -> None:
         raise InputError("The job must fetch the game. Upload its zip, and set env.build=gs://BUCKET/NAME.zip.")
     if warm_start and not warm_start.startswith("gs://"):
         raise InputError("The job cannot read this machine's files. Upload warm_start, and give its gs:// address.")
-    if image == IMAGE and (settings.callbacks or (":" in env.id and not env.id.startswith("ale_py:"))):
+    if image == IMAGE and (settings.callbacks or (":" in env.id and not env.id.startswith(_ATARI))):
         raise InputError("The job does not get your modules. Install them in an image of your own, and set --image.")
     if image == IMAGE and settings.wandb.project:
         raise InputError(
@@ -191,14 +196,21 @@ def _check_settings(settings: Settings, image: str) -> None:
         )
 
 
-def _check_game(settings: Settings, machine: str) -> None:
+def _check_game(settings: Settings, overrides: dict[str, Any], machine: str) -> None:
     from otc_agents.training import needs  # torch is slow to import
 
     env, game = settings.env, needs.game_of(settings.env, settings.agent.memory_steps)
-    if not (env.id in TOWERS or "ALE/" in env.id or "classic_control" in str(gymnasium.spec(env.id).entry_point)):
-        raise InputError(f"The job would lack the packages of {env.id}. Install them in an image, and set --image.")
-    need, cores = needs.memory_bytes(settings, game) / 1e9, re.search(r"-standard-(\d+)$", machine)
-    if cores and need > _GB_A_CORE * int(cores[1]):
+    if env.id not in TOWERS and not env.id.startswith(_ATARI):
+        with gymnasium.make(env.id) as made:
+            if "classic_control" not in type(made.unwrapped).__module__:
+                raise InputError(f"The job would lack the packages of {env.id}. Put them in an image, and set --image.")
+    if not (standard := re.search(r"-standard-(\d+)$", machine)):
+        return
+    cores = int(standard[1])
+    if "env.count" not in overrides:  # players are fitted to the job's cores, not to this computer's
+        most = int(read_preset(settings.preset).get("env.count", EnvSettings().count))
+        settings = settings.changed({"env.count": min(most, cores)})
+    if (need := needs.memory_bytes(settings, game) / 1e9) > _GB_A_CORE * cores:
         raise InputError(
             f"The run needs {need:.0f} GB, more than {machine} has. Choose a larger, or lower replay.capacity."
         )

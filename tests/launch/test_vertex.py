@@ -130,3 +130,19 @@ def test_a_job_that_could_not_train_is_refused_before_it_costs_anything(words, m
     with pytest.raises(InputError) as caught:
         vertex(*words, "--dry-run")
     assert message in str(caught.value)
+
+
+@pytest.mark.parametrize(("game", "package"), [("CartPole", "gymnasium"), ("ale_py:PongNoFrameskip-v4", "ale-py")])
+def test_a_game_may_have_any_name_that_gymnasium_takes(game, package):
+    request = json.loads(vertex(f"env.id={game}", "--dry-run").stdout)
+    assert request["jobSpec"]["workerPoolSpecs"][0]["containerSpec"]["args"][1] == package
+
+
+@pytest.mark.parametrize("cores", [1, 64])
+def test_the_players_memory_is_that_of_the_job_and_not_of_this_computer(cores, monkeypatch):
+    monkeypatch.setattr("otc_agents.settings.schema.cores", lambda: cores)
+    words = ["--preset=tower", "env.build=gs://my-bucket/game.zip", "--dry-run"]
+    assert vertex(*words).exit_code == 0
+    for more in ("replay.capacity=1.2e6", "env.count=32"):
+        with pytest.raises(InputError, match="more than g2-standard-8"):
+            vertex(*words, more)
