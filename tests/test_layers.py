@@ -38,7 +38,7 @@ def test_imports_run_one_way():
 
 def test_no_module_needs_itself_even_by_a_late_import():
     paths = (ROOT / "otc_agents").rglob("*.py")
-    modules = {".".join(path.relative_to(ROOT).with_suffix("").parts): path for path in paths}
+    modules = {".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path for path in paths}
     needs = {
         module: {name if name in modules else name.rpartition(".")[0] for name in imports(path, for_types=False)}
         for module, path in modules.items()

@@ -6,6 +6,7 @@ Both take arrays and a seed for the noise, so given the same they do the same.
 import copy
 import gc
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -15,6 +16,8 @@ from otc_agents.agent.replay import Batch
 from otc_agents.agent.update import Update, copy_weights
 
 Pending = Callable[[], np.ndarray]  # waits for a result
+
+_URGENT = -1  # a stream's priority
 
 
 class Plain:
@@ -51,7 +54,7 @@ class Graphed(Plain):
         """`observations` are the most that it will act on at once."""
         super().__init__(update)
         self.actor = actor = copy.deepcopy(update.working).requires_grad_(False)
-        self._acting_stream = torch.cuda.Stream(self.device, priority=-1)
+        self._acting_stream = torch.cuda.Stream(self.device, priority=_URGENT)
         self._has_acted = True
         size = update.settings.batch_size
         stacks, numbers = np.zeros((size, *observations.shape[1:]), observations.dtype), np.zeros(size, np.float32)
@@ -59,7 +62,7 @@ class Graphed(Plain):
         void = Batch(stacks, np.zeros(size, np.int64), numbers, numbers, stacks, numbers + np.nan)
         learning_noise, acting_noise = self.learning_noise, self.acting_noise
         self._learn = _Graph(lambda *inputs: update(learning_noise, *inputs), _inputs(0, void), self.device)
-        self._act = _Graph(lambda inputs: actor.best_actions(inputs, acting_noise), [observations], self.device)
+        self._act = _Graph(partial(actor.best_actions, noise=acting_noise), [observations], self.device, _URGENT)
         self._catch_up()
 
     def learn(self, seed: int, rate: float, batch: Batch) -> Pending:
@@ -90,11 +93,14 @@ class Graphed(Plain):
 class _Graph:
     """A function's kernels, recorded once. Each call fills the inputs that they read, and queues them all."""
 
-    def __init__(self, function: Callable[..., Tensor], examples: Sequence[np.ndarray], device: torch.device) -> None:
+    def __init__(
+        self, function: Callable[..., Tensor], examples: Sequence[np.ndarray], device: torch.device, priority: int = 0
+    ) -> None:
+        """Kernels keep the priority of the stream that recorded them."""
         self.device, self.graph = device, torch.cuda.CUDAGraph()
         self.inputs = [torch.tensor(example, device=device) for example in examples]
         # Graphs that were recorded on one stream share cuBLAS's workspace, and so could not run together.
-        self.side = torch.cuda.Stream(device)
+        self.side = torch.cuda.Stream(device, priority=priority)
         self.side.wait_stream(torch.cuda.current_stream(device))
         gc.collect()  # freeing an old graph would break the recording
         with torch.cuda.stream(self.side):

@@ -10,7 +10,7 @@ from otc_agents.settings import Settings
 
 PLAIN = {"precision": "fp32", "cuda_graphs": False}
 _UPDATES = 6
-_ALIKE = 0.9  # bfloat16's rounding leaves about 0.99, and a doubled learning rate 0.8
+_ALIKE = 0.9  # bfloat16's rounding leaves 0.96 or more, and a doubled learning rate 0.8
 
 
 def difference(settings: Settings, shape: tuple[int, ...], dtype: np.dtype, action_count: int) -> str | None:

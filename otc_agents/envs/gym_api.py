@@ -12,11 +12,11 @@ from gymnasium.vector.utils import batch_space
 from otc_agents.envs.games import BRANCHES, RETRO_SIZE, STEPS_A_SECOND
 from otc_agents.envs.towers import ACTIONS, Towers, retro
 from otc_agents.errors import InputError
-from otc_agents.settings.schema import EnvSettings
+from otc_agents.settings.schema import PLAYER_KEYS, EnvSettings
 from otc_agents.settings.section import short_errors
 
 _METADATA = {"render_modes": ["rgb_array"], "render_fps": STEPS_A_SECOND}
-_PLAYER_OPTIONS = ("build", "build_sha256", "timeout_seconds", "max_growth_mb")
+_PLAYER_OPTIONS = [key.removeprefix("env.") for key in PLAYER_KEYS]
 
 
 class _Tower:

@@ -48,8 +48,8 @@ def plan(sweep: Sweep) -> list[Task]:
         try:
             game = game_of(env, settings.agent.memory_steps)
             as_callbacks(settings.callbacks or ())
-            if settings.warm_start and not (writer.stored or {}).get("checkpoint_step"):
-                can_load(settings.warm_start)
+            if writer.warm_start:
+                can_load(writer.warm_start)
         except InputError as error:
             raise InputError(f"{name}: {error}") from None
         memory = _PROCESS_BYTES + needs.memory_bytes(settings, game)
@@ -72,6 +72,7 @@ def is_done(writer: RunWriter) -> bool:
 def check_here(tasks: list[Task], at_once: int) -> None:
     """What only this machine can say. A Ray cluster's nodes are checked by each run."""
     from otc_agents.envs.unity.build import get_player
+    from otc_agents.training.needs import TOWER_COMPRESSION
 
     settings = [task.writer.settings for task in tasks]
     for build in {(each.env.build, each.env.build_sha256) for each in settings if each.env.id == OBSTACLE_TOWER}:
@@ -81,7 +82,7 @@ def check_here(tasks: list[Task], at_once: int) -> None:
     first = tasks[0].writer
     fresh = [task for task in tasks if not task.writer.stored and task.writer.settings.env.id in TOWERS]
     need = _disk_bytes(fresh, at_once, isinstance(first.store, Bucket))
-    if (free := shutil.disk_usage(first.nearest_folder).free) < need / 2:  # as for one run: a tower's frames halve
+    if (free := shutil.disk_usage(first.nearest_folder).free) < need / TOWER_COMPRESSION:
         raise InputError(
             f"The sweep needs about {need / 1e9:,.1f} GB on this disk, and {free / 1e9:,.1f} GB is free. "
             "Free some space, or add `drop_replay: true` to its file."

@@ -58,6 +58,11 @@ class RunWriter:
         """As it is where the run lives: a bucket can be behind the working copy."""
         return ((self.sync.claim.summary if self.sync else self.summary or self.stored) or {}).get("status")
 
+    @property
+    def warm_start(self) -> str | None:
+        """The weights to start from, unless the run has a checkpoint of its own."""
+        return None if (self.stored or {}).get("checkpoint_step") else self.settings.warm_start
+
     def check(self) -> None:
         """Refuses a run that could not be written, or that another writer has. Changes nothing."""
         stored = self.stored

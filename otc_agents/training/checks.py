@@ -122,7 +122,7 @@ class Checks:
         if need <= free:
             return found
         shortage = f"The {found}. Free some space, or start a run with a lower replay.capacity."
-        if self.env.id in TOWERS and free < need / 2:  # other games' frames can compress to almost nothing
+        if self.env.id in TOWERS and free < need / needs.TOWER_COMPRESSION:
             raise InputError(shortage)
         return Concern(shortage)
 

@@ -15,6 +15,7 @@ from otc_agents.settings import Settings
 from otc_agents.settings.schema import AgentSettings, EnvSettings
 from otc_agents.settings.tower import OBSTACLE_TOWER, TOWERS
 
+TOWER_COMPRESSION = 2  # about; other games' frames can shrink to almost nothing
 _HEADROOM_BYTES = 500_000_000  # batches, checkpoints and small environments
 _PLAYER_BYTES = 300_000_000
 _STORED_COPIES = 10  # of the weights: two models, and two checkpoints of two networks and Adam's two moments

@@ -263,8 +263,8 @@ class Trainer:
         self.replay = Replay(settings, self.playing.shape[1:], pool.frame_dtype)
         self._actor = Actor(self.playing, self.agent, self.replay, self._logging.add)
         self.steps, self.seconds = 0, 0.0
-        if settings.warm_start and not (writer.stored or {}).get("checkpoint_step"):
-            warm_start(self.agent, self.model(), settings.warm_start)
+        if writer.warm_start:
+            warm_start(self.agent, self.model(), writer.warm_start)
         with writer.opening():
             state = writer.checkpoints.restore(self.replay, lambda found: agent.load_state_dict(found.pop("agent")))
             if state:

@@ -159,7 +159,9 @@ def test_the_update_traces_as_one_graph_without_a_value_in_sight(changes):
     assert not any("_local_scalar_dense" in name for name in called)
 
 
-@pytest.mark.parametrize("changes", [*VARIANTS, {"precision": "auto"}])
+@pytest.mark.parametrize(
+    "changes", [*VARIANTS, {"precision": "auto"}, {"precision": "bf16", "agent__encoder": "impala"}]
+)
 def test_a_sound_fast_path_passes_the_proof(device, changes):
     assert difference(tiny("quick", device=device, agent__memory_steps=4, **changes), SHAPE, BYTE, 3) is None
 
