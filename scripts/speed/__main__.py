@@ -6,7 +6,7 @@ from importlib import import_module
 
 PARTS = {
     "peers": "steps a second beside Dopamine and Tianshou, on the same work (10 minutes)",
-    "floors": "time to three floors, beside Dopamine with the guide's settings (75 minutes)",
+    "floors": "time to three floors, beside Dopamine with the guide's settings (75 minutes, 16 GB)",
     "replay": "memory and speed of a replay of 1M frames (1 minute, 9 GB)",
     "start": "how long `otc` takes to answer (1 minute)",
     "tools": "evaluation, video, resume, sync, listing, plotting and papermill, at two sizes (10 minutes)",

@@ -21,18 +21,20 @@ _PEERS = {  # each is a list of `pip install` calls
 
 
 def output(*command: object, **variables: str) -> str:
-    done = subprocess.run([*map(str, command)], cwd=ROOT, env=os.environ | variables, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stderr[-3000:]}")
-    return done.stdout
+    return _run(command, 0, ROOT, variables)
 
 
 def seconds(*command: object, status: int = 0, folder: Path | str = ROOT) -> float:
     start = time.perf_counter()
-    done = subprocess.run([*map(str, command)], cwd=folder, capture_output=True, text=True)
+    _run(command, status, folder, {})
+    return time.perf_counter() - start
+
+
+def _run(command: tuple, status: int, folder: Path | str, variables: dict[str, str]) -> str:
+    done = subprocess.run([*map(str, command)], cwd=folder, env=os.environ | variables, capture_output=True, text=True)
     if done.returncode != status:
         sys.exit(f"{' '.join(map(str, command))} ended with {done.returncode}:\n{done.stderr[-3000:]}")
-    return time.perf_counter() - start
+    return done.stdout
 
 
 def run_peer(name: str, *words: object, **variables: str) -> str:

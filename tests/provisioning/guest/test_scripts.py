@@ -248,7 +248,9 @@ def test_a_run_that_is_too_long_for_the_limit_says_so():
     assert "it needs 50/s" in job("status").stdout
     Path("runs/long/logs").mkdir(parents=True)
     Path("runs/long/summary.json").write_text(json.dumps({"status": "running", "steps": 0}))
-    Path("runs/long/logs/train.csv").write_text("steps_per_second,loss\n99,\n,0.5\n10,\n")
+    Path("runs/long/logs/train.csv").write_text(until_learning := "steps_per_second,loss\n99,\n,0.5\n80,\n")
+    assert "not known yet" in job("status").stdout
+    Path("runs/long/logs/train.csv").write_text(until_learning + "10,\n")
     said = job("status").stdout
     assert "NOT likely to fit the 20.0 hours" in said and "otc_max_hours=121" in said
 

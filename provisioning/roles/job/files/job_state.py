@@ -35,7 +35,7 @@ def speed(job):
     with suppress(OSError, ValueError, TypeError):
         table = Path(job["folder"], "logs/train.csv")
         learning = dropwhile(lambda row: not row.get("loss"), csv.DictReader(table.read_text().splitlines()))
-        rows = [row for row in learning if row["steps_per_second"]][-10:]
+        rows = [row for row in learning if row["steps_per_second"]][1:][-10:]  # the first is partly random play
         training = read(Path(job["folder"], "summary.json")).get("status") == "running"
         if rows and training and table.stat().st_mtime > job["submitted"]:
             return sum(float(row["steps_per_second"]) for row in rows) / len(rows)
