@@ -26,6 +26,7 @@ os.environ["NO_GCE_CHECK"] = "true"
 os.environ["STORAGE_EMULATOR_HOST"] = "http://127.0.0.1:9"
 os.environ["OMP_NUM_THREADS"] = "1"  # the tests already run one to a core
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would ignore it, and so would its children
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # likewise under nohup
 
 
 @pytest.fixture(autouse=True)

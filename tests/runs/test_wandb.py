@@ -49,7 +49,7 @@ def isolated(body):
 
 
 def link(settings=SETTINGS, rows=(), logged_until=0):
-    return WandbLink(settings, "own-id", "own-name", Path("client"), list(rows), logged_until)
+    return WandbLink(settings, settings.wandb.id or "own-id", "own-name", Path("client"), list(rows), logged_until)
 
 
 def losses(*steps, loss=1):
