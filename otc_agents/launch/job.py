@@ -12,7 +12,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
@@ -39,10 +39,9 @@ class Job(NamedTuple):
         return Settings.load(overrides=self.overrides)
 
 
-def overrides_for_host(overrides: dict[str, Any], has_gpu: bool) -> dict[str, Any]:
+def overrides_for_host(settings: Settings, keys: Container[str], has_gpu: bool) -> dict[str, Any]:
     """With their proper types. On a host that is paid for its GPU, `auto` would take the CPU if the driver broke."""
-    settings = Settings.load(overrides=overrides)
-    return settings.chosen(overrides) | ({"device": "cuda"} if has_gpu and settings.device == "auto" else {})
+    return settings.chosen(keys) | ({"device": "cuda"} if has_gpu and settings.device == "auto" else {})
 
 
 def execute(job: Job, echo: TextIO | None = None) -> str | None:

@@ -77,7 +77,8 @@ class Submission:
         self._gpu = _gpu_of(place)
         if not self._gpu and settings.device.startswith("cuda"):
             raise InputError(f"device={settings.device}, but the job has no GPU. Set --gpu, or device=auto.")
-        wheel, job = kit.pack(), json.dumps(Job(None, overrides_for_host(overrides, bool(self._gpu)))._asdict())
+        overrides = overrides_for_host(settings, overrides, bool(self._gpu))
+        wheel, job = kit.pack(), json.dumps(Job(None, overrides)._asdict())
         files = {wheel.name: wheel.content, "constraints.txt": wheel.constraints.encode(), "job.json": job.encode()}
         self._package = kit.zipped(files)
         self._package_name = f".vertex/{hashlib.sha256(self._package).hexdigest()[:16]}.zip"

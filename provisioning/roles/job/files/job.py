@@ -76,7 +76,8 @@ def plan_sweep(given):
 
 
 def for_this_host(overrides, given):
-    return overrides_for_host(overrides, given["gpu"]), Settings.load(overrides=overrides)
+    settings = Settings.load(overrides=overrides)
+    return overrides_for_host(settings, overrides, given["gpu"]), settings
 
 
 def placed(name, given):
